@@ -1,0 +1,1 @@
+"""Fast fuzzy c-means segmentation for photos, brain MRI and arrays."""

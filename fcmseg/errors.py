@@ -1,0 +1,38 @@
+"""What fcmseg raises and warns. Each message names the cause and, where there is one, the fix."""
+
+import importlib
+from types import ModuleType
+
+
+class FcmsegError(Exception):
+    """A user's mistake: the command prints it without a traceback."""
+
+
+class InputError(FcmsegError, ValueError):
+    """An input cannot be read or cannot be segmented."""
+
+
+class OptionError(FcmsegError, ValueError):
+    """An option is wrong, whatever the input."""
+
+
+class OutputError(FcmsegError, OSError):
+    """A result cannot be written, or writing it would lose something."""
+
+
+class MissingExtraError(FcmsegError, ImportError):
+    """A feature needs an optional dependency that is not installed."""
+
+
+class FcmsegWarning(UserWarning):
+    """The result stands, but is probably not what was wanted."""
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f'{purpose} needs {module}: install fcmseg with its "{extra}" extra'
+        ) from error

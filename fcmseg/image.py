@@ -1,0 +1,72 @@
+"""A loaded input: its values, which of them count, and where they lie."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Image:
+    """A picture, scan or array, as every later step sees it.
+
+    Attributes
+    ----------
+    data
+        Stored values in native byte order, shaped `(*shape, channels)`. A picture is upright, in
+        sRGB, and has one or three channels. A scan keeps its file's axes and memory order.
+    kind
+        What the values are, which picks the default preset.
+    format
+        The file format in which maps are answered.
+    valid
+        False where there is nothing to segment: full transparency, NaN, nodata. None: all valid.
+    alpha
+        A picture's opacity as uint8, or None where it is opaque throughout.
+    value_range
+        The values that a picture shows as black and white.
+    spacing, unit
+        An element's size along each axis, where known. Scans are always in "mm".
+    affine
+        A scan's voxel-to-world matrix, in mm.
+    geometry
+        What the writer of `format` needs to place a map like its input. Never free text.
+    notes
+        What the user should be told about the reading.
+    """
+
+    data: Array
+    kind: Literal["picture", "scan", "array"]
+    format: Literal["png", "nifti", "tiff", "npy", "zarr"]
+    valid: Mask | None = None
+    alpha: NDArray[np.uint8] | None = None
+    value_range: tuple[float, float] | None = None
+    spacing: tuple[float, ...] | None = None
+    unit: str | None = None
+    affine: NDArray[np.float64] | None = None
+    geometry: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of every map of this image."""
+        return self.data.shape[:-1]
+
+    @property
+    def channels(self) -> int:
+        return self.data.shape[-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """An image with what the user gave beside it, all on the image's grid."""
+
+    image: Image
+    mask: Mask | None = None
+    exclude: Mask | None = None
+    priors: Array | None = None  # (*shape, classes)

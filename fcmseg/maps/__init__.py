@@ -1,0 +1,1 @@
+"""Soft values, and every map that derives from them."""

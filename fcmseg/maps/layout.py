@@ -1,0 +1,112 @@
+"""Where the rows that were clustered lie in the image.
+
+Everything is computed once a row and then painted, so pixels of one color share their work.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from fcmseg.image import Array, Mask
+from fcmseg.jit import kernel
+from fcmseg.parallel import blocks, map_blocks
+
+Region = tuple[slice | int, ...]
+_PAINT_BLOCK = 1 << 20
+
+
+class Layout(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def rows(self) -> int: ...
+
+    @property
+    def counts(self) -> Array | None:
+        """How many elements each row stands for; None for one each."""
+
+    def paint(self, values: Array, region: Region = ()) -> Array:
+        """Spread `values`, shaped `(rows, ...)`, over a region of the image, with 0 outside."""
+
+
+@dataclass(frozen=True, eq=False)
+class MaskLayout:
+    """One row for each element inside the mask, in the order in which the mask lies in memory."""
+
+    inside: Mask
+    counts = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.inside.shape
+
+    @cached_property
+    def rows(self) -> int:
+        return int(np.count_nonzero(self.inside))
+
+    def gather(self, data: Array) -> Array:
+        """Pick the rows from `data`, shaped `(*shape, ...)`."""
+        data = self._in_memory_order(data)
+        if self.rows == self.inside.size:
+            return data.reshape(self.rows, *data.shape[self.inside.ndim :])
+        inside = self._in_memory_order(self.inside)
+        if data.size == inside.size:  # NumPy's fast path needs a mask of the data's own shape.
+            return data.reshape(inside.shape)[inside].reshape(-1, *data.shape[inside.ndim :])
+        return data[inside]
+
+    def paint(self, values: Array, region: Region = ()) -> Array:
+        inside = self._in_memory_order(self.inside)
+        shape = (*inside.shape, *values.shape[1:])
+        if self.rows == inside.size:
+            painted = values.reshape(shape)
+        else:
+            painted = np.zeros(shape, values.dtype)
+            painted[inside] = values
+        return self._in_memory_order(painted)[region]
+
+    def _in_memory_order(self, array: Array) -> Array:
+        # Scans are Fortran-ordered, and walking them in C order is several times slower.
+        if not np.isfortran(self.inside):
+            return array
+        axes = self.inside.ndim
+        return array.transpose(*reversed(range(axes)), *range(axes, array.ndim))
+
+
+@dataclass(frozen=True, eq=False)
+class TableLayout:
+    """One row for each distinct value. `index` holds an element's row plus one, or 0 outside."""
+
+    index: Array
+    counts: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.index.shape
+
+    @property
+    def rows(self) -> int:
+        return len(self.counts)
+
+    def paint(self, values: Array, region: Region = ()) -> Array:
+        if values.ndim > 1:
+            return np.stack([self.paint(column, region) for column in values.T], axis=-1)
+        table = np.concatenate([np.zeros(1, values.dtype), values])
+        if region:
+            return table[self.index[region]]
+        painted = np.empty_like(self.index, values.dtype)
+        index, flat = self.index.ravel("K"), painted.ravel("K")
+        bits: Any = f"u{table.itemsize}"  # One compiled loop serves every type of a size.
+        map_blocks(
+            lambda block: _look_up(table.view(bits), index[block], flat[block].view(bits)),
+            blocks(index.size, _PAINT_BLOCK),
+        )
+        return painted
+
+
+@kernel
+def _look_up(table: Array, index: Array, out: Array) -> None:
+    for i in range(len(index)):
+        out[i] = table[index[i]]
