@@ -1,0 +1,84 @@
+"""Arrays, in memory or in .npy files, and the checks that every format's values share."""
+
+from typing import Any
+
+import numpy as np
+
+from fcmseg.errors import InputError
+from fcmseg.image import Array, Image, Mask
+from fcmseg.load.limits import CUT_SHORT, check_values, describe_shape
+from fcmseg.load.names import StrPath
+
+_BLOCK = 1 << 20
+
+
+def read_npy(path: StrPath) -> Array:
+    """Map a .npy file into memory, read-only."""
+    try:
+        values = np.lib.format.open_memmap(path, mode="r")
+    except ValueError as error:
+        if "Python objects" in str(error):
+            raise InputError("holds pickled objects; save an array of numbers") from error
+        if "file size" in str(error):
+            raise InputError(CUT_SHORT) from error
+        raise
+    check_values(values.shape)
+    return np.asarray(values)
+
+
+def as_numbers(source: Any) -> Array:
+    """Real numbers in native byte order, in a type that kernels take. Copies only if it must."""
+    try:
+        values = np.asarray(source)
+    except ValueError as error:
+        raise InputError("the rows differ in length; pass a rectangular array") from error
+    if values.ndim == 0:
+        raise InputError(f"expected a path, an array or an image, not {type(source).__name__}")
+    check_real(values.dtype)
+    if values.size == 0:
+        raise InputError(f"has no elements (its shape is {describe_shape(values.shape)})")
+    if values.dtype.kind == "b":
+        return values.astype(np.uint8)
+    if values.dtype.kind == "f":
+        return values.astype(np.float32 if values.itemsize <= 4 else np.float64, copy=False)
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def check_real(dtype: np.dtype[Any]) -> None:
+    if dtype.kind not in "buif":
+        fix = "take their magnitude" if dtype.kind == "c" else "convert them"
+        raise InputError(f"holds {dtype} values, not real numbers; {fix} first")
+
+
+def check_axis(channel_axis: int, shape: tuple[int, ...]) -> int:
+    """The channel axis, counted from 0."""
+    if len(shape) < 2 or not -len(shape) <= channel_axis < len(shape):
+        raise InputError(
+            f"its shape is {describe_shape(shape)}, so axis {channel_axis} cannot hold channels; "
+            "change --channel-axis (channel_axis in Python)"
+        )
+    return channel_axis % len(shape)
+
+
+def channels_last(values: Array, channel_axis: int | None) -> Array:
+    if channel_axis is None:
+        return values[..., np.newaxis]
+    return np.moveaxis(values, check_axis(channel_axis, values.shape), -1)
+
+
+def finite_among(data: Array, valid: Mask | None = None) -> Mask | None:
+    """Narrow `valid` to the elements whose channels are all finite. None stands for all."""
+    if data.dtype.kind == "f" and not _all_finite(data):
+        for channel in np.moveaxis(data, -1, 0):
+            finite = np.isfinite(channel)
+            valid = finite if valid is None else np.logical_and(finite, valid, out=finite)
+    return None if valid is None or valid.all() else valid
+
+
+def _all_finite(data: Array) -> bool:
+    pieces: Any = np.nditer(data, ["external_loop", "buffered"], buffersize=_BLOCK)
+    return all(np.isfinite(piece).all() for piece in pieces)
+
+
+def array_image(data: Array, valid: Mask | None = None) -> Image:
+    return Image(data=data, kind="array", format="npy", valid=finite_among(data, valid))

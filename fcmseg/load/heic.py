@@ -1,0 +1,21 @@
+"""HEIC through pillow-heif, which is an extra because its wheels are GPL."""
+
+from typing import BinaryIO
+
+import numpy as np
+
+from fcmseg.errors import import_extra
+from fcmseg.image import Image
+from fcmseg.load.limits import check_pixels
+from fcmseg.load.picture import picture_image
+
+
+def read_heic(file: BinaryIO) -> Image:
+    pillow_heif = import_extra("pillow_heif", "heic", "reading HEIC")
+    picture = pillow_heif.open_heif(file, convert_hdr_to_8bit=False)
+    check_pixels(*picture.size)
+    several = ("It holds several pictures: only the main one is used.",) if len(picture) > 1 else ()
+    # libheif has turned the pixels upright already.
+    return picture_image(
+        np.asarray(picture), profile=picture.info.get("icc_profile"), notes=several, borrowed=True
+    )

@@ -1,0 +1,55 @@
+"""What a file's name says about it. Needs only the standard library."""
+
+from os import PathLike
+from pathlib import Path
+
+StrPath = str | PathLike[str]
+
+_OTHER_HALF = {".hdr": ".img", ".img": ".hdr", ".hdr.gz": ".img.gz", ".img.gz": ".hdr.gz"}
+SCAN_SUFFIXES = (".nii", ".nii.gz", ".nii.bz2", ".mgz", ".mgh", *_OTHER_HALF)
+_SUFFIXES = (
+    *SCAN_SUFFIXES,
+    *(".npy", ".ome.tif", ".ome.tiff", ".tif", ".tiff", ".btf"),
+    *(".png", ".apng", ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".heic", ".heif", ".hif"),
+    *(".webp", ".avif", ".gif", ".bmp", ".tga", ".qoi", ".pbm", ".pgm", ".ppm", ".pnm"),
+)
+
+
+def suffix(path: StrPath) -> str:
+    """The whole of a known extension in lower case, such as ".nii.gz", or else ""."""
+    name = Path(path).name.lower()
+    return max(filter(name.endswith, _SUFFIXES), key=len, default="")
+
+
+def stem(path: StrPath) -> str:
+    """A file's name without its extension: "T1.v2" for "scans/T1.v2.NII.GZ"."""
+    known = suffix(path)
+    name = Path(path).name[: -len(known)] if known else Path(path).stem
+    return name if name.strip(".") else "image"  # As a folder's name, ".." would lead outside.
+
+
+def is_readable_name(path: StrPath) -> bool:
+    """Whether a file found in a folder is an input. Of a pair, the .hdr is; hidden files aren't."""
+    known = suffix(path)
+    if not known or Path(path).name.startswith(".") or known.startswith(".img"):
+        return False
+    return known not in _OTHER_HALF or _other_half(Path(path)).exists()
+
+
+def files_of(path: StrPath) -> list[Path]:
+    """Every file that is read for this input: both halves of a pair, and SPM's .mat beside them."""
+    path = Path(path)
+    if suffix(path) not in _OTHER_HALF:
+        return [path]
+    pair = sorted([path, _other_half(path)])
+    placement = _with_suffix(path, ".mat")
+    return [*pair, placement] if placement.exists() else pair
+
+
+def _other_half(path: Path) -> Path:
+    return _with_suffix(path, _OTHER_HALF[suffix(path)])
+
+
+def _with_suffix(path: Path, new: str) -> Path:
+    cut = len(path.name) - len(suffix(path))
+    return path.with_name(path.name[:cut] + (new.upper() if path.name[cut:].isupper() else new))

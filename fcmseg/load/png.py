@@ -1,0 +1,52 @@
+"""PNG through libspng and libpng, which keep 16-bit color and get tRNS right."""
+
+import struct
+import zlib
+
+import imagecodecs
+
+from fcmseg.errors import InputError
+from fcmseg.image import Image
+from fcmseg.load.limits import CUT_SHORT, DEFLATE_RATIO, check_holds, check_pixels
+from fcmseg.load.picture import FIRST_FRAME, exif_orientation, picture_image
+
+_SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # By color type.
+_MAX_PROFILE = 1 << 24
+
+
+def read_png(content: bytes) -> Image:
+    chunks = _first_chunks(content)
+    width, height, depth, color_type = struct.unpack_from(">IIBB", chunks[b"IHDR"])
+    check_pixels(width, height)
+    samples = _SAMPLES[color_type]
+    check_holds(width * height * samples * depth // 8, len(content) * DEFLATE_RATIO)
+    # libspng is the faster, but imagecodecs offers it only for the plain layouts.
+    plain = depth == 8 and samples >= 3 and b"tRNS" not in chunks
+    frames = int.from_bytes(chunks.get(b"acTL", b"")[:4])
+    return picture_image(
+        imagecodecs.spng_decode(content) if plain else imagecodecs.png_decode(content),
+        profile=_profile(bytes(chunks.get(b"iCCP", b""))),
+        orientation=exif_orientation(bytes(chunks.get(b"eXIf", b""))),
+        notes=(FIRST_FRAME,) if frames > 1 else (),
+    )
+
+
+def _first_chunks(content: bytes) -> dict[bytes, memoryview]:
+    """The first chunk of each type. Pillow would decode the pixels to reach those behind them."""
+    chunks: dict[bytes, memoryview] = {}
+    start, view = 8, memoryview(content)
+    while b"IEND" not in chunks and start + 8 <= len(content):
+        length, name = struct.unpack_from(">I4s", content, start)
+        chunks.setdefault(name, view[start + 8 : start + 8 + length])
+        start += length + 12
+    if start > len(content) or b"IDAT" not in chunks:
+        raise InputError(CUT_SHORT)
+    return chunks
+
+
+def _profile(chunk: bytes) -> bytes | None:
+    _name, _, method_and_profile = chunk.partition(b"\0")
+    try:
+        return zlib.decompressobj().decompress(method_and_profile[1:], _MAX_PROFILE)
+    except zlib.error:
+        return None

@@ -1,0 +1,142 @@
+"""NIfTI, Analyze and MGZ, through nibabel."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from isal import igzip
+from nibabel.arrayproxy import ArrayProxy
+from nibabel.filebasedimages import ImageFileError
+from nibabel.openers import ImageOpener
+from numpy.lib.recfunctions import structured_to_unstructured
+
+from fcmseg.errors import InputError
+from fcmseg.image import Array, Image
+from fcmseg.load.arrays import as_numbers, check_real, finite_among
+from fcmseg.load.limits import CUT_SHORT, DEFLATE_RATIO, check_holds, check_values, describe_shape
+from fcmseg.load.names import StrPath, files_of
+from fcmseg.parallel import blocks
+
+_PLACEMENT_FIELDS = (
+    *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+    *("sform_code", "srow_x", "srow_y", "srow_z", "xyzt_units"),
+)
+_MILLIMETERS = {1: 1000.0, 3: 0.001}  # By NIfTI's code: meters, microns. Any other means mm.
+_BLOCK = 1 << 18
+
+
+def read_scan(path: StrPath, channel_axis: int | None) -> Image:
+    for half in files_of(path):
+        if not half.exists():
+            raise InputError(f"its other half, {half.name}, is missing; put the two side by side")
+    try:
+        scan = nibabel.load(Path(path).absolute())
+    except ImageFileError as error:
+        raise InputError(
+            "is not the NIfTI, Analyze or MGZ file that its name says, or is cut short; "
+            "check its extension, or copy it again"
+        ) from error
+    return from_nibabel(scan, channel_axis)
+
+
+def from_nibabel(scan: Any, channel_axis: int | None) -> Image:
+    """A scan always gets three axes, so a single slice has a thickness."""
+    if not isinstance(scan, nibabel.spatialimages.SpatialImage):
+        raise InputError(f"is a {type(scan).__name__}, not a volume; use a NIfTI volume")
+    shape = tuple(map(int, scan.shape))
+    if min(shape, default=0) < 1:
+        raise InputError(f"has no voxels (its shape is {describe_shape(shape)})")
+    check_values(shape)
+    grid = (*shape, 1, 1)[:3]
+    colors = len(scan.dataobj.dtype.names or ())
+    _check_channels((*grid, *shape[3:], colors) if colors else shape, channel_axis)
+
+    values = _values(scan.dataobj)
+    values = as_numbers(structured_to_unstructured(values) if colors else values)
+    data = values.reshape((*grid, -1), order="F")
+    affine, spacing, geometry = _placement(scan)
+    return Image(
+        data=data,
+        kind="scan",
+        format="nifti",
+        valid=finite_among(data),
+        spacing=spacing,
+        unit="mm",
+        affine=affine,
+        geometry={**geometry, "axes": min(len(shape), 3)},
+    )
+
+
+def _check_channels(shape: tuple[int, ...], channel_axis: int | None) -> None:
+    if channel_axis is None and math.prod(shape[3:]) > 1:
+        raise InputError(
+            f"its shape is {describe_shape(shape)}, which is more than one volume; pass "
+            "--channel-axis -1 (channel_axis in Python) to use them as channels, or extract one"
+        )
+    allowed = (None, -1, 3, *range(3, len(shape)), *range(3 - len(shape), 0))
+    if channel_axis not in allowed:
+        raise InputError(
+            f"its shape is {describe_shape(shape)}, and a scan's channels follow its three "
+            f"spatial axes; pass --channel-axis -1, not {channel_axis}"
+        )
+
+
+def _values(source: Any) -> Array:
+    if not isinstance(source, ArrayProxy) or not isinstance(source.file_like, str | os.PathLike):
+        return np.asarray(source)
+    stored = source.dtype
+    if stored.names:
+        return _stream(source, stored)
+    check_real(stored)
+    if (source.slope, source.inter) == (1, 0) and (stored.kind != "f" or stored.itemsize == 4):
+        return _stream(source, stored.newbyteorder("="))
+    values = _stream(source, np.dtype(np.float32))
+    peak = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
+    # Rare, but float32 would turn such values into zeros or infinities.
+    return values if 1e-30 < peak < 1e30 else _stream(source, np.dtype(np.float64))
+
+
+def _stream(proxy: Any, dtype: np.dtype[Any]) -> Array:
+    """Read and scale by block. nibabel would inflate at half the speed and scale in float64."""
+    path, count, stored = Path(proxy.file_like), math.prod(map(int, proxy.shape)), proxy.dtype
+    packing = path.suffix.lower()
+    gzipped = packing in (".gz", ".mgz")
+    if packing not in (".bz2", ".zst"):
+        most = path.stat().st_size * (DEFLATE_RATIO if gzipped else 1)
+        check_holds(proxy.offset + count * stored.itemsize, most)
+    scaled = (proxy.slope, proxy.inter) != (1, 0) and not stored.names
+    values = np.empty(count, dtype)
+    with igzip.open(path) if gzipped else ImageOpener(str(path)) as file:
+        file.seek(proxy.offset)
+        for block in blocks(count, _BLOCK):
+            wanted = (block.stop - block.start) * stored.itemsize
+            if len(content := file.read(wanted)) < wanted:
+                raise InputError(CUT_SHORT)
+            piece = np.frombuffer(content, stored)
+            values[block] = piece * np.float64(proxy.slope) + proxy.inter if scaled else piece
+        file.read(_BLOCK)  # gzip's checksum is tested only on reaching the end.
+    return values.reshape(proxy.shape, order=proxy.order)
+
+
+def _placement(scan: Any) -> tuple[Array, tuple[float, ...], dict[str, Any]]:
+    """The affine and the voxel size in mm, and the header fields that place a map."""
+    header, scale, geometry = scan.header, 1.0, {}
+    affine = np.array(header.get_best_affine() if scan.affine is None else scan.affine, float)
+    zooms = np.array((*header.get_zooms(), 1, 1)[:3], float)
+    if isinstance(header, nibabel.Nifti1Header):
+        scale = _MILLIMETERS.get(int(header["xyzt_units"]) % 8, 1.0)
+        if not np.allclose(header.get_best_affine(), affine, equal_nan=True):  # Edited in memory.
+            header = type(scan)(scan.dataobj, affine, header).header
+        fields = {name: header[name].tolist() for name in _PLACEMENT_FIELDS}
+        fields["pixdim"] = [*header["pixdim"][:4].tolist(), 1, 1, 1, 1]
+        geometry = {"fields": fields, "nifti2": isinstance(header, nibabel.Nifti2Header)}
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        affine = np.diag([*np.where(np.isfinite(zooms) & (zooms > 0), zooms, 1), 1])
+    # The affine decides, but an oblique one gives the stated sizes only to within rounding.
+    sizes = np.linalg.norm(affine[:3, :3], axis=0)
+    sizes = np.where(np.isclose(sizes, zooms, rtol=1e-4, atol=0), zooms, sizes) * scale
+    affine[:3] *= scale
+    return affine, tuple(float(f"{size:.7g}") for size in sizes), geometry

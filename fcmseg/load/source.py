@@ -1,0 +1,153 @@
+"""Picks the reader for whatever the user passed."""
+
+import errno
+import io
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from fcmseg.errors import InputError
+from fcmseg.image import Image
+from fcmseg.load.arrays import array_image, as_numbers, channels_last, read_npy
+from fcmseg.load.faults import reading
+from fcmseg.load.limits import describe_shape
+from fcmseg.load.names import SCAN_SUFFIXES, StrPath, suffix
+from fcmseg.load.picture import picture_image
+
+_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+
+
+def load_image(
+    source: Any, *, channel_axis: int | None = None, spacing: float | Sequence[float] | None = None
+) -> Image:
+    """Read a picture, scan or array.
+
+    Parameters
+    ----------
+    source
+        A path, the bytes of a picture file, an array, or a Pillow or nibabel image. It is never
+        modified. A 2-D array is a gray picture, and `(height, width, 3 or 4)` of uint8, uint16
+        or floats is a color one.
+    channel_axis
+        The axis that holds channels, where the source does not declare one.
+    spacing
+        An element's size along each axis, in place of the file's: in the file's unit, or in mm.
+
+    Raises
+    ------
+    InputError
+        If it cannot be read. The message begins with the path, where there is one.
+    FileNotFoundError
+        If there is no such file.
+    """
+    with reading(source):
+        image = read(source, channel_axis)
+        if image.kind == "scan" and not _has_signal(image):
+            raise InputError("every voxel is zero or NaN; check the step that made this scan")
+        return image if spacing is None else _with_spacing(image, spacing)
+
+
+def read(source: Any, channel_axis: int | None = None, *, companion: bool = False) -> Image:
+    """A `companion` (a mask, say) may hold several volumes, and its arrays are never pictures."""
+    scan_axis = -1 if companion else channel_axis
+    if isinstance(source, str | os.PathLike):
+        return _read_path(source, channel_axis, scan_axis)
+    if isinstance(source, bytes | bytearray):
+        return _read_stream(io.BytesIO(source), channel_axis)
+    if _is_instance(source, "PIL.Image", "Image"):
+        from fcmseg.load.pillow import from_pillow
+
+        return from_pillow(source)
+    if _is_instance(source, "nibabel.filebasedimages", "FileBasedImage"):
+        from fcmseg.load.scan import from_nibabel
+
+        return from_nibabel(source, scan_axis)
+    return _from_array(source, channel_axis, companion)
+
+
+def _is_instance(source: Any, module: str, name: str) -> bool:
+    """`isinstance` without importing the library: whoever holds its objects has done that."""
+    return isinstance(source, getattr(sys.modules.get(module), name, ()))
+
+
+def _read_path(path: StrPath, channel_axis: int | None, scan_axis: int | None) -> Image:
+    if not Path(path).exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
+    with Path(path).open("rb") as file:
+        if not file.peek(1):
+            raise InputError("the file is empty; copy or export it again")
+        if suffix(path) in SCAN_SUFFIXES:
+            from fcmseg.load.scan import read_scan
+
+            return read_scan(path, scan_axis)
+        if suffix(path) == ".npy":
+            return array_image(channels_last(as_numbers(read_npy(path)), channel_axis))
+        return _read_stream(file if file.seekable() else io.BytesIO(file.read()), channel_axis)
+
+
+def _read_stream(file: BinaryIO, channel_axis: int | None) -> Image:
+    """Go by the signature, not the name: downloads and phones often get a picture's name wrong."""
+    start = file.read(32)
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    if not start:
+        raise InputError("the input is empty")
+    if start.startswith(b"\x89PNG"):
+        from fcmseg.load.png import read_png
+
+        return read_png(file.read(size))
+    if start.startswith(b"\xff\xd8\xff"):
+        from fcmseg.load.jpeg import read_jpeg
+
+        return read_jpeg(file.read(size))
+    if start.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
+        from fcmseg.load.tiff import read_tiff
+
+        return read_tiff(file, channel_axis)
+    if start[4:8] == b"ftyp" and start[8:12] in _HEIC_BRANDS and b"avif" not in start:
+        from fcmseg.load.heic import read_heic
+
+        return read_heic(file)
+    from fcmseg.load.pillow import read_other
+
+    return read_other(file)
+
+
+def _from_array(source: Any, channel_axis: int | None, companion: bool) -> Image:
+    values = as_numbers(source)
+    could_be_color = values.ndim == 3 and values.dtype.char in "BHfd"
+    if channel_axis is None and could_be_color and values.shape[2] in (3, 4) and not companion:
+        channel_axis, picture = -1, True
+    else:
+        picture = channel_axis is None and values.ndim == 2 and not companion
+    data, valid = channels_last(values, channel_axis), None
+    if _is_instance(source, "numpy.ma", "MaskedArray"):
+        valid = ~channels_last(np.ma.getmaskarray(source), channel_axis).any(axis=-1)
+    if not picture:
+        return array_image(data, valid)
+    is_binary = getattr(source, "dtype", None) == np.dtype(bool)
+    return picture_image(data.view(bool) if is_binary else data, valid=valid, borrowed=True)
+
+
+def _has_signal(image: Image) -> bool:
+    return bool(image.data.any(where=True if image.valid is None else image.valid[..., None]))
+
+
+def _with_spacing(image: Image, spacing: Any) -> Image:
+    try:
+        sizes = np.asarray(spacing, float)
+    except (TypeError, ValueError):
+        sizes = np.array(np.nan)
+    if sizes.shape not in ((), (len(image.shape),)) or not (np.isfinite(sizes) & (sizes > 0)).all():
+        raise InputError(
+            f"spacing must be one positive size for each axis of {describe_shape(image.shape)}, "
+            f"not {spacing!r}"
+        )
+    sizes = np.broadcast_to(sizes, len(image.shape))
+    timed = "T" in str(image.geometry.get("axes"))
+    return replace(image, spacing=tuple(sizes.tolist()), unit=None if timed else image.unit or "mm")
