@@ -11,6 +11,7 @@ from fcmseg.image import Array
 from fcmseg.parallel import blocks, map_blocks
 
 Space = Literal["gray", "rgb", "cmyk", "lab"]
+COLORS = {"gray": 1, "rgb": 3, "cmyk": 4, "lab": 3}
 
 _BAD_PROFILE = "Its color profile is damaged and was ignored."
 _PROFILE_SPACE = slice(16, 20)  # Where an ICC header names the space that it describes.
@@ -57,13 +58,13 @@ def _apply_profile(data: Array, space: Space, profile: bytes) -> Array:
 def _is_srgb(profile: bytes, space: Space) -> bool:
     """sRGB profiles go by many names and differ in their rounding, so try this one on colors."""
     steps = np.array([0, 4, 12, 32, 64, 128, 192, 255], np.uint8)
-    axes = np.meshgrid(*[steps] * (1 if space == "gray" else 3))
+    axes = np.meshgrid(*[steps] * COLORS[space])
     probe = np.stack(axes, axis=-1).reshape(1, -1, len(axes))
     return bool(np.abs(_transform(probe, space, profile).astype(int) - probe).max() <= 1)
 
 
 def _transform(pixels: Array, space: Space, profile: bytes) -> Array:
-    flags = imagecodecs.CMS.FLAGS.BLACKPOINTCOMPENSATION
+    flags: int = imagecodecs.CMS.FLAGS.BLACKPOINTCOMPENSATION
     if space == "lab" or (space != "cmyk" and pixels.dtype != np.uint8):
         flags |= imagecodecs.CMS.FLAGS.NOOPTIMIZE  # Its coarse table errs by ten 8-bit levels.
     converted = imagecodecs.cms_transform(

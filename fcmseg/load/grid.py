@@ -55,7 +55,8 @@ def load_mask(source: Any, image: Image, *, allow_empty: bool = False) -> Mask:
     """
     with reading(source):
         mask = _align(read(source, companion=True), image, "the mask")
-        if mask.channels > 1 and (mask.kind == "scan" or len(image.shape) != 2):
+        colored = mask.kind != "scan" and len(image.shape) == 2 and mask.channels in (3, 4)
+        if mask.channels > 1 and not colored:
             raise InputError(f"the mask holds {mask.channels} volumes; extract the one to use")
         inside = _inside(mask)
         if not allow_empty and not inside.any():
@@ -64,8 +65,9 @@ def load_mask(source: Any, image: Image, *, allow_empty: bool = False) -> Mask:
 
 
 def _inside(mask: Image) -> Mask:
-    if mask.alpha is not None and mask.alpha.min() == 0:
-        return mask.alpha > mask.alpha.max() // 2
+    alpha = mask.data[..., 3] if mask.channels == 4 else mask.alpha
+    if alpha is not None and alpha.min() == 0:
+        return alpha > alpha.max() / 2
     values = mask.data[..., 0]
     for channel in range(1, min(mask.channels, 3)):
         values = np.maximum(values, mask.data[..., channel])

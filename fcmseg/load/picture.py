@@ -4,7 +4,7 @@ import numpy as np
 
 from fcmseg.image import Array, Image, Mask
 from fcmseg.load.arrays import as_numbers, finite_among
-from fcmseg.load.color import Space, full_scale, to_srgb
+from fcmseg.load.color import COLORS, Space, full_scale, to_srgb
 from fcmseg.parallel import blocks, map_blocks
 
 FIRST_FRAME = "This is an animation: only its first frame is used."
@@ -31,7 +31,7 @@ def picture_image(
         pixels = np.where(pixels, np.uint8(255), np.uint8(0))
     pixels = _upright(np.atleast_3d(as_numbers(pixels)), orientation)
     space = space or ("gray" if pixels.shape[2] < 3 else "rgb")
-    colors = {"gray": 1, "cmyk": 4}.get(space, 3)
+    colors = COLORS[space]
     data = _contiguous(pixels[..., :colors])
     alpha = _opacity(pixels[..., colors]) if pixels.shape[2] > colors else None
 

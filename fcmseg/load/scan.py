@@ -51,7 +51,7 @@ def from_nibabel(scan: Any, channel_axis: int | None) -> Image:
         raise InputError(f"has no voxels (its shape is {describe_shape(shape)})")
     check_values(shape)
     grid = (*shape, 1, 1)[:3]
-    colors = len(scan.dataobj.dtype.names or ())
+    colors = len(scan.get_data_dtype().names or ())
     _check_channels((*grid, *shape[3:], colors) if colors else shape, channel_axis)
 
     values = _values(scan.dataobj)

@@ -127,7 +127,7 @@ def _from_array(source: Any, channel_axis: int | None, companion: bool) -> Image
         picture = channel_axis is None and values.ndim == 2 and not companion
     data, valid = channels_last(values, channel_axis), None
     if _is_instance(source, "numpy.ma", "MaskedArray"):
-        valid = ~channels_last(np.ma.getmaskarray(source), channel_axis).any(axis=-1)
+        valid = np.asarray(~channels_last(np.ma.getmaskarray(source), channel_axis).any(axis=-1))
     if not picture:
         return array_image(data, valid)
     is_binary = getattr(source, "dtype", None) == np.dtype(bool)

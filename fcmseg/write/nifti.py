@@ -10,6 +10,7 @@ import numpy as np
 from isal import igzip
 
 from fcmseg.image import Array, Image
+from fcmseg.parallel import blocks
 
 _BLOCK = 1 << 18
 _LONGEST_NIFTI1_AXIS = 32767
@@ -34,8 +35,7 @@ def write_nifti(path: str | PathLike[str], values: Array, image: Image) -> None:
     else:
         shape = (*(*image.shape, 1, 1)[:3], values.shape[-1])
     header = _fresh_header(shape, values.dtype, image)
-    flags: Any = ["external_loop", "buffered"]
-    pieces: Any = np.nditer(values, flags, [["readonly", "contig"]], order="F", buffersize=_BLOCK)
+    voxels = values.T  # The file's order: first axis fastest.
     with (
         Path(path).open("wb") as file,
         nullcontext(file)
@@ -43,8 +43,9 @@ def write_nifti(path: str | PathLike[str], values: Array, image: Image) -> None:
         else igzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream,
     ):
         stream.write(header.binaryblock + bytes(4))  # The four zeros say: no extensions.
-        for piece in pieces:
-            stream.write(piece.view(np.uint8).data)
+        for volume in voxels if voxels.ndim > 3 else [voxels]:
+            for slab in blocks(len(volume), max(1, _BLOCK // volume[0].size)):
+                stream.write(volume[slab].tobytes())
 
 
 def _fresh_header(shape: tuple[int, ...], dtype: np.dtype[Any], image: Image) -> Any:

@@ -1,0 +1,163 @@
+"""TIFF through tifffile: photos, stacks, multi-band scenes, ImageJ, OME and GeoTIFF."""
+
+import re
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, PHOTOMETRIC
+
+from fcmseg.errors import InputError
+from fcmseg.image import Array, Image, Mask
+from fcmseg.load.arrays import as_numbers, check_axis, finite_among
+from fcmseg.load.color import COLORS
+from fcmseg.load.faults import library_log
+from fcmseg.load.limits import CUT_SHORT, DEFLATE_RATIO, check_holds, check_pixels, check_values
+from fcmseg.load.picture import ORIENTATION_TAG, picture_image
+from fcmseg.load.tiff_color import as_declared
+from fcmseg.load.tiff_geometry import flavor_of, placement
+from fcmseg.parallel import thread_count
+
+_BEST_RATIOS = {
+    COMPRESSION.NONE: 1,
+    COMPRESSION.PACKBITS: 64,
+    COMPRESSION.DEFLATE: DEFLATE_RATIO,
+    COMPRESSION.ADOBE_DEFLATE: DEFLATE_RATIO,
+    COMPRESSION.LZW: 4096,
+}
+# tifffile only logs these, and goes on with fewer pages or with zeros.
+_LOST_PAGES = re.compile(
+    "invalid page offset|invalid offset to|corrupted tag list|corrupted file|data are zeroed"
+    "|failed to reshape|segments, got|incorrect Strip"
+)
+_OME_FILE_NAMES = re.compile(r'UUID FileName="([^"]*)"')
+_NODATA_TAG = 42113
+
+
+def read_tiff(file: BinaryIO, channel_axis: int | None) -> Image:
+    # Other files that an OME header names are not the input, and no fingerprint would cover them.
+    with tifffile.TiffFile(file, _multifile=False) as tiff:
+        parts, notes = _main_series(tiff)
+        page, flavor = parts[0].keyframe, flavor_of(tiff)
+        values = _decode(tiff, parts)
+        axes = ("I" if len(parts) > 1 else "") + parts[0].axes
+        data, axes = _channels_last(values, axes, channel_axis)
+        valid = _valid(tiff, page, data)
+        data, space, has_alpha = as_declared(data, page, flavor)
+        axes = axes.replace("I", "Z") if flavor == "imagej" else axes
+        spacing, unit, geometry = placement(tiff, page, flavor, axes)
+        profile, orientation = page.iccprofile, page.tags.valueof(ORIENTATION_TAG)
+
+    if "T" in axes:
+        notes += ("Its time points are clustered together, so sizes are counts, not physical.",)
+    if len(axes) == 2 and data.shape[-1] == COLORS[space] + has_alpha:
+        photo = flavor == "plain"
+        image = picture_image(
+            data,
+            space=space,
+            profile=profile,
+            orientation=orientation if photo else 1,
+            valid=valid,
+            notes=notes,
+        )
+        if photo:
+            return image
+        return replace(image, format="tiff", spacing=spacing, unit=unit, geometry=geometry)
+    if has_alpha:
+        opaque = data[..., -1] > 0
+        data, valid = data[..., :-1], opaque if valid is None else opaque & valid
+    data = as_numbers(data)
+    return Image(
+        data=data,
+        kind="array",
+        format="tiff",
+        valid=finite_among(data, valid),
+        spacing=spacing,
+        unit=unit,
+        geometry=geometry,
+        notes=notes,
+    )
+
+
+def _main_series(tiff: Any) -> tuple[list[Any], tuple[str, ...]]:
+    """The first full-size image, or the pages of a stack that was written one by one."""
+    description = tiff.ome_metadata or ""
+    if len(set(_OME_FILE_NAMES.findall(description))) > 1 or "BinaryOnly" in description:
+        raise InputError("is one file of a set; export the set as a single OME-TIFF")
+    series = [s for s in tiff.series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
+    series = series or tiff.series
+    if not series:
+        raise InputError(CUT_SHORT)
+    first = series[0]
+    if tiff.pages.first.is_dng or first.keyframe.photometric == PHOTOMETRIC.CFA:
+        raise InputError("is a camera's raw file; develop it and save it as TIFF or JPEG")
+    alike = [s for s in series if (s.shape, s.dtype) == (first.shape, first.dtype)]
+    stacked = first.kind != "ome" and all(s.size == s.keyframe.size for s in alike)
+    parts = alike if stacked else [first]
+    if len(parts) == len(series):
+        return parts, ()
+    return parts, (f"It holds {len(series) - len(parts)} further images, which are not used.",)
+
+
+def _decode(tiff: Any, parts: list[Any]) -> Array:
+    first, page = parts[0], parts[0].keyframe
+    shape = (len(parts), *first.shape)
+    check_pixels(page.imagewidth, page.imagelength)
+    check_values(shape)
+    for part in parts:
+        _check_whole(part, tiff.filehandle.size)
+    values = np.empty(shape, first.dtype)
+    for part, out in zip(parts, values, strict=True):
+        part.asarray(out=out, maxworkers=thread_count())
+    if _LOST_PAGES.search(library_log()):
+        raise InputError(CUT_SHORT)
+    return values if len(parts) > 1 else values[0]
+
+
+def _check_whole(series: Any, file_size: int) -> None:
+    page = series.keyframe
+    if _LOST_PAGES.search(library_log()):
+        raise InputError(CUT_SHORT)
+    for offset, count in zip(page.dataoffsets, page.databytecounts, strict=False):
+        check_holds(offset + count, file_size)
+    sparse = 0 in page.databytecounts  # GDAL leaves out tiles that hold only nodata.
+    if page.compression in _BEST_RATIOS and not sparse and not page.is_subsampled:
+        claimed = series.size * np.min(page.bitspersample) / 8
+        check_holds(claimed, file_size * _BEST_RATIOS[page.compression])
+
+
+def _channels_last(values: Array, axes: str, channel_axis: int | None) -> tuple[Array, str]:
+    """Gather every channel axis into the last one, and drop the stack axes of length one."""
+    channels = [position for position, axis in enumerate(axes) if axis in "CS"]
+    if channel_axis is not None and not channels and values.ndim > 2:
+        channels = [check_axis(channel_axis, values.shape)]
+        if axes[channels[0]] in "YX":  # A writer that was not told took the last two for a page.
+            axes = "Q" * (len(axes) - 3) + "YX"
+            axes = axes[: channels[0]] + "C" + axes[channels[0] :]
+    kept = [
+        position
+        for position, axis in enumerate(axes)
+        if position not in channels and (axis in "YX" or values.shape[position] > 1)
+    ]
+    moved = np.moveaxis(values, kept, range(len(kept)))
+    return moved.reshape(*moved.shape[: len(kept)], -1), "".join(axes[i] for i in kept)
+
+
+def _valid(tiff: Any, page: Any, data: Array) -> Mask | None:
+    """What GDAL's nodata value and its mask page leave."""
+    valid = None
+    if (text := page.tags.valueof(_NODATA_TAG)) is not None:
+        nodata = float(text.replace(",", "."))
+        # In bytes it is an ordinary level too: pure red is no gap for having no green.
+        combine = np.logical_or if data.dtype == np.uint8 else np.logical_and
+        for band in np.moveaxis(data, -1, 0):
+            present = band != nodata
+            if band.dtype == np.float32 and abs(nodata) > 1e38:  # The type's limit, in few digits.
+                present &= np.abs(band) < 1e38
+            valid = present if valid is None else combine(valid, present, out=valid)
+    for series in tiff.series:
+        if series.keyframe.is_mask and series.shape == data.shape[:-1]:
+            shown = series.asarray() > 0
+            valid = shown if valid is None else valid & shown
+    return valid

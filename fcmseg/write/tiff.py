@@ -1,0 +1,99 @@
+"""Maps as TIFF, in their input's dialect and with its spacing or georeferencing."""
+
+import uuid
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import tifffile
+import xxhash
+
+from fcmseg.image import Array, Image
+from fcmseg.parallel import thread_count
+
+_CLASSIC_LIMIT = 2**32 - 2**25  # Bytes that 32-bit offsets reach, less room for the tags.
+_TAG_TYPES = {int: "H", float: "d"}
+
+
+def write_tiff(path: str | PathLike[str], values: Array, image: Image) -> None:
+    """Write a map with the input's axes and placement, and nothing else of its metadata.
+
+    Parameters
+    ----------
+    path
+        The file to write. Equal maps give equal bytes.
+    values
+        Shaped like the image, with or without a last axis of channels. Bool is stored as uint8.
+        Three or four uint8 channels of a picture are stored as RGB or RGBA.
+    image
+        The image that the map belongs to.
+    """
+    if values.dtype == bool:
+        values = values.view(np.uint8)
+    flavor = image.geometry.get("flavor")
+    axes = image.geometry.get("axes") or ("Q" * len(image.shape) + "YX")[-len(image.shape) :]
+    sizes = dict(image.geometry.get("sizes", {}))
+    if image.spacing:
+        sizes |= {axis: size for axis, size in zip(axes, image.spacing, strict=True) if axis != "T"}
+
+    options: dict[str, Any] = {"photometric": "minisblack", "metadata": {}}
+    if values.shape[len(axes) :] in ((), (1,)):
+        values = values.reshape(image.shape)
+    elif image.kind == "picture" and values.dtype == np.uint8 and values.shape[-1] in (3, 4):
+        axes, options["photometric"] = axes + "S", "rgb"
+    elif flavor == "geo":
+        axes, options["planarconfig"] = axes + "S", "contig"
+    else:
+        axes, values = f"{axes[:-2]}C{axes[-2:]}", np.moveaxis(values, -1, -3)
+
+    if flavor == "imagej":
+        values = values if values.dtype.char in "BHhf" else values.astype(np.float32)
+        options |= _imagej_options(sizes, image)
+    elif flavor == "ome":
+        options |= _ome_options(sizes, image, values)
+    options["metadata"]["axes"] = axes
+    tifffile.imwrite(
+        path,
+        values,
+        bigtiff=values.nbytes > _CLASSIC_LIMIT,
+        ome=flavor == "ome",
+        compression="zlib",
+        compressionargs={"level": 1},
+        maxworkers=thread_count(),
+        software="fcmseg",
+        extratags=[_tag(*item) for item in image.geometry.get("tags", {}).items()],
+        **options,
+    )
+
+
+def _tag(code: int, value: Any) -> tuple[int, str, int, Any, bool]:
+    kind = "s" if isinstance(value, bytes) else _TAG_TYPES[type(value[0])]
+    return code, kind, len(value), value, True
+
+
+def _imagej_options(sizes: dict[str, float], image: Image) -> dict[str, Any]:
+    step, time_unit = image.geometry.get("interval", (None, None))
+    unit = image.geometry["spelled_unit"] or image.unit
+    stated = {"unit": unit, "spacing": sizes.get("Z"), "finterval": step, "tunit": time_unit}
+    return {
+        "imagej": True,
+        "resolution": (1 / sizes.get("X", 1), 1 / sizes.get("Y", 1)),
+        "metadata": {name: _ascii(value) for name, value in stated.items() if value is not None},
+    }
+
+
+def _ascii(value: object) -> str:
+    """ImageJ's description is ASCII, with Java's escapes for the rest."""
+    return "".join(c if c.isascii() else f"\\u{ord(c):04X}" for c in str(value).replace("μ", "µ"))
+
+
+def _ome_options(sizes: dict[str, float], image: Image, values: Array) -> dict[str, Any]:
+    metadata: dict[str, Any] = {}
+    if unit := image.geometry["unit"] or image.unit:
+        for axis in sorted(sizes.keys() & set("XYZ")):
+            metadata |= {f"PhysicalSize{axis}": sizes[axis], f"PhysicalSize{axis}Unit": unit}
+    if interval := image.geometry.get("interval"):
+        metadata["TimeIncrement"], metadata["TimeIncrementUnit"] = interval
+    # tifffile's own would hold the time and this computer's network address.
+    identifier = uuid.UUID(xxhash.xxh3_128_hexdigest(np.ascontiguousarray(values).data), version=4)
+    return {"metadata": {**metadata, "UUID": str(identifier), "Creator": "fcmseg"}}

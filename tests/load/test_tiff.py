@@ -1,0 +1,141 @@
+import io
+
+import numpy as np
+import PIL.Image
+import pytest
+import tifffile
+
+from fcmseg.errors import InputError
+from fcmseg.load import load_image
+
+VALUES = np.random.default_rng(0).integers(1, 256, (4, 20, 30), np.uint8)
+RGB = np.ascontiguousarray(np.moveaxis(VALUES[:3], 0, -1))
+GRAY = VALUES[0]
+
+
+def tiff(values, **options):
+    tifffile.imwrite(stream := io.BytesIO(), values, **options)
+    return stream.getvalue()
+
+
+LEVELS = np.arange(256, dtype=np.uint16) * 257
+COLORMAP = np.stack([LEVELS, LEVELS[::-1], LEVELS * 0])
+
+
+@pytest.mark.parametrize(
+    ("stored", "options", "shown"),
+    [
+        (RGB, {"compression": "lzw", "tile": (16, 16), "bigtiff": True}, RGB),
+        (VALUES[:3], {"photometric": "rgb", "planarconfig": "separate"}, RGB),
+        (RGB * np.uint16(257), {"byteorder": ">"}, RGB * np.uint16(257)),
+        (RGB / np.float32(255), {"photometric": "rgb"}, RGB / np.float32(255)),
+        (GRAY, {"photometric": "miniswhite"}, 255 - GRAY),
+        (GRAY > 99, {"photometric": "miniswhite"}, (GRAY <= 99) * 255),
+        (GRAY >> 4, {"bitspersample": 4}, (GRAY >> 4) * 17),
+        (GRAY, {"colormap": COLORMAP}, np.dstack([GRAY, 255 - GRAY, GRAY * 0])),
+        (GRAY[None], {}, GRAY),
+    ],
+)
+def test_a_single_page_is_the_picture_that_a_viewer_shows(stored, options, shown):
+    image = load_image(tiff(stored, **options))
+    assert (image.kind, image.format) == ("picture", "png")
+    assert np.array_equal(image.data, np.atleast_3d(shown)) and image.data.flags.c_contiguous
+
+
+@pytest.mark.parametrize("compression", ["raw", "jpeg"])
+def test_ycbcr(compression):
+    picture = PIL.Image.new("RGB", (32, 32), (200, 90, 30)).convert("YCbCr")
+    picture.save(stream := io.BytesIO(), "TIFF", compression=compression)
+    assert np.abs(load_image(stream.getvalue()).data - np.array([200, 90, 30])).max() <= 3
+
+
+def test_premultiplied_alpha_is_undone():
+    image = load_image(tiff(np.uint8([[[40, 20, 0, 51]]]), extrasamples=["assocalpha"]))
+    assert image.data.tolist() == [[[200, 100, 0]]] and image.alpha.tolist() == [[51]]
+
+
+def test_a_fourth_band_is_not_alpha_unless_declared():
+    bands = np.moveaxis(VALUES, 0, -1)
+    image = load_image(tiff(bands, photometric="rgb", extrasamples=["unspecified"]))
+    assert (image.kind, image.format) == ("array", "tiff") and np.array_equal(image.data, bands)
+
+
+@pytest.mark.parametrize("pages", [3, 4])
+@pytest.mark.parametrize("writer", ["pillow", "at once", "one by one"])
+def test_pages_are_a_volume(pages, writer):
+    stream = io.BytesIO()
+    if writer == "pillow":
+        first, *rest = map(PIL.Image.fromarray, VALUES[:pages])
+        first.save(stream, "TIFF", save_all=True, append_images=rest)
+    else:
+        with tifffile.TiffWriter(stream) as file:
+            for part in [VALUES[:pages]] if writer == "at once" else VALUES[:pages]:
+                file.write(part, photometric="minisblack")
+    image = load_image(stream.getvalue())
+    assert (image.kind, image.format, image.notes) == ("array", "tiff", ())
+    assert np.array_equal(image.data, VALUES[:pages, ..., None])
+    as_bands = load_image(stream.getvalue(), channel_axis=0)
+    assert np.array_equal(as_bands.data, np.moveaxis(VALUES[:pages], 0, -1))
+
+
+def test_bands_last_in_a_file_that_does_not_say_so():
+    bands = VALUES.reshape(20, 24, 5)
+    image = load_image(tiff(bands), channel_axis=-1)
+    assert np.array_equal(image.data, bands) and image.geometry["axes"] == "YX"
+
+
+def test_a_thumbnail_is_no_page_and_other_images_are_mentioned():
+    with tifffile.TiffWriter(stream := io.BytesIO()) as file:
+        file.write(RGB[::2, ::2], subfiletype=1, metadata=None)
+        file.write(RGB, metadata=None)
+        file.write(GRAY[:7], metadata=None)
+    image = load_image(stream.getvalue())
+    assert np.array_equal(image.data, RGB) and "1 further" in image.notes[0]
+
+
+def test_an_imagej_color_table_does_not_change_the_measurements():
+    image = load_image(tiff(GRAY, imagej=True, colormap=COLORMAP))
+    assert np.array_equal(image.data, GRAY[..., None]) and image.unit is None
+
+
+def test_ome_sizes_in_mixed_units():
+    sizes = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5, "PhysicalSizeZ": 300}
+    metadata = {"axes": "ZYX", **sizes, "PhysicalSizeZUnit": "nm"}
+    image = load_image(tiff(VALUES, ome=True, metadata=metadata))
+    assert image.spacing == pytest.approx((0.3, 0.5, 0.5)) and image.unit == "µm"
+
+
+def test_an_unknown_step_gives_no_physical_size():
+    metadata = {"axes": "ZYX", "PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5}
+    image = load_image(tiff(VALUES, ome=True, metadata=metadata))
+    assert image.spacing is None and image.unit is None
+
+
+def test_one_file_of_an_ome_set_is_refused():
+    plane = '<TiffData FirstZ="{0}"><UUID FileName="{0}.tif">{0}</UUID></TiffData>'
+    planes = plane.format(0) + plane.format(1)
+    sizes = 'SizeX="30" SizeY="20" SizeZ="2" SizeC="1" SizeT="1" DimensionOrder="XYZCT"'
+    xml = f'<?xml version="1.0"?><OME><Image><Pixels {sizes}>{planes}</Pixels></Image></OME>'
+    with pytest.raises(InputError, match="one file of a set"):
+        load_image(tiff(GRAY, description=xml, metadata=None))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"imagej": True}, {"ome": True}, {"metadata": None, "compression": "zlib"}]
+)
+@pytest.mark.parametrize("kept", [0.3, 0.55, 0.8])
+def test_a_truncated_stack_does_not_pass_for_a_smaller_one(options, kept):
+    content = tiff(np.tile(VALUES, (2, 4, 4)), photometric="minisblack", **options)
+    with pytest.raises(InputError):
+        load_image(content[: int(len(content) * kept)])
+
+
+@pytest.mark.parametrize(("side", "message"), [(15000, "holds less"), (60000, "over the limit")])
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_header_that_claims_too_much(side, message, compression):
+    stream = io.BytesIO(tiff(GRAY, metadata=None, compression=compression))
+    with tifffile.TiffFile(stream) as file:
+        for name in ("ImageWidth", "ImageLength", "RowsPerStrip"):
+            file.pages.first.tags[name].overwrite(side)
+    with pytest.raises(InputError, match=message):
+        load_image(stream.getvalue())

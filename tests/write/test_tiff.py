@@ -1,0 +1,152 @@
+import numpy as np
+import pytest
+import rasterio
+import tifffile
+from rasterio.transform import Affine
+
+from fcmseg.errors import InputError
+from fcmseg.load import load_image, load_mask
+from fcmseg.write.tiff import write_tiff
+
+STACK = np.random.default_rng(0).integers(1, 4000, (2, 3, 4, 20, 30), np.uint16)  # TZCYX
+NORTH_UP = Affine(10, 0, 500000, 0, -20, 4100000)
+CUSTOM = "+proj=laea +lat_0=47 +lon_0=9 +x_0=10 +ellps=GRS80 +units=m"
+
+
+def microscope_file(path, flavor, values, axes):
+    if flavor == "imagej":
+        metadata = {"spacing": 2.0, "unit": "\\u00B5m", "finterval": 30.0, "Info": "PRIVATE"}
+        options = {"imagej": True, "resolution": (4, 2)}
+    else:
+        sizes = {"PhysicalSizeX": 0.25, "PhysicalSizeY": 0.5, "PhysicalSizeZ": 2.0}
+        metadata, options = {**sizes, "TimeIncrement": 30.0, "Name": "PRIVATE"}, {"ome": True}
+    tifffile.imwrite(path, values, metadata={**metadata, "axes": axes}, **options)
+    return path
+
+
+@pytest.mark.parametrize("flavor", ["imagej", "ome"])
+@pytest.mark.parametrize(
+    ("values", "axes", "spacing"),
+    [
+        (STACK, "TZCYX", None),
+        (STACK[:, 0, 0], "TYX", None),
+        (STACK[0], "ZCYX", (2, 0.5, 0.25)),
+        (STACK[0, :, 0], "ZYX", (2, 0.5, 0.25)),
+        (STACK[0, 0, :3], "CYX", (0.5, 0.25)),
+        (STACK[0, 0, 0], "YX", (0.5, 0.25)),
+    ],
+)
+def test_declared_axes_and_spacing_are_read_and_kept(tmp_path, flavor, values, axes, spacing):
+    image = load_image(microscope_file(tmp_path / "in.tif", flavor, values, axes))
+    expected = np.moveaxis(values, axes.index("C"), -1) if "C" in axes else values[..., None]
+    assert np.array_equal(image.data, expected) and image.format == "tiff"
+    assert (image.spacing, image.unit) == (spacing, "µm" if spacing else None)
+    assert image.kind == ("picture" if axes == "YX" else "array")
+
+    path = tmp_path / "out.tif"
+    for result in (image.data[..., 0] > 2000, image.data[..., :1] / np.float32([1, 2, 3])):
+        write_tiff(path, result, image)
+        assert np.array_equal(load_image(path).data.squeeze(), result)
+    write_tiff(path, image.data[..., 0], image)
+    with tifffile.TiffFile(path) as written:
+        assert written.series[0].axes == axes.replace("C", "")
+        if flavor == "imagej":
+            stated = written.imagej_metadata
+            assert (stated["spacing"], stated["finterval"], stated["unit"]) == (2, 30, "\\u00B5m")
+            assert written.pages.first.resolution == (4, 2)
+        else:
+            stated = tifffile.xml2dict(written.ome_metadata)["OME"]["Image"]["Pixels"]
+            assert [stated[f"PhysicalSize{axis}"] for axis in "XYZ"] == [0.25, 0.5, 2]
+            assert (stated["PhysicalSizeXUnit"], stated["TimeIncrement"]) == ("µm", 30)
+    write_tiff(again := tmp_path / "again.tif", image.data[..., 0].copy(order="F"), image)
+    assert path.read_bytes() == again.read_bytes() and b"PRIVATE" not in path.read_bytes()
+
+
+def test_a_plain_stack_of_three_does_not_come_back_as_color(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", STACK[0, :, 0], photometric="minisblack")
+    image = load_image(path)
+    write_tiff(path, labels := (image.data[..., 0] % 3).astype(np.uint8), image)
+    assert np.array_equal(load_image(path).data, labels[..., None])
+
+
+def scene(path, bands, crs="EPSG:32633", transform=NORTH_UP, edit=None, **options):
+    count, height, width = bands.shape
+    options |= {"count": count, "dtype": bands.dtype, "crs": crs, "transform": transform}
+    with rasterio.open(path, "w", "GTiff", width, height, **options) as file:
+        file.write(bands)
+        file.update_tags(TIFFTAG_ARTIST="PRIVATE", site="PRIVATE")
+        if edit:
+            edit(file)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("crs", "transform", "spacing", "unit"),
+    [
+        ("EPSG:32633", NORTH_UP, (20, 10), "m"),
+        ("EPSG:32633", Affine(8, 12, 500000, 6, -16, 4100000), (20, 10), "m"),
+        ("EPSG:2263", NORTH_UP, (6.096012, 3.048006), "m"),
+        (CUSTOM, NORTH_UP, (20, 10), "m"),
+        ("ESRI:54009", NORTH_UP, (20, 10), "m"),
+        ("EPSG:3857", NORTH_UP, (20, 10), None),
+        ("EPSG:4326", Affine(0.1, 0, 9, 0, -0.1, 47), (0.1, 0.1), None),
+    ],
+)
+@pytest.mark.parametrize("anchor", ["Area", "Point"])
+def test_maps_open_in_rasterio_where_the_scene_lies(
+    tmp_path, crs, transform, spacing, unit, anchor
+):
+    source = scene(
+        tmp_path / "in.tif",
+        STACK[0, 0],
+        crs,
+        transform,
+        lambda f: f.update_tags(AREA_OR_POINT=anchor),
+    )
+    image = load_image(source)
+    assert np.array_equal(image.data, np.moveaxis(STACK[0, 0], 0, -1)) and image.kind == "array"
+    assert image.spacing == pytest.approx(spacing) and image.unit == unit
+    assert np.allclose(np.ravel(image.geometry["transform"]), transform[:6])
+    for result in (image.data[..., :1], image.data[..., :2]):
+        write_tiff(path := tmp_path / "out.tif", result, image)
+        with rasterio.open(source) as original, rasterio.open(path) as written:
+            assert (written.transform, written.crs) == (original.transform, original.crs)
+            assert np.array_equal(written.read(), np.moveaxis(result, -1, 0))
+        assert b"PRIVATE" not in path.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "nodata"), [("u2", 0), ("i2", -9999), ("f4", np.nan), ("f4", np.finfo("f4").min)]
+)
+@pytest.mark.parametrize("layout", [{"interleave": "band"}, {"tiled": True, "compress": "lzw"}])
+def test_nodata_is_left_out(tmp_path, dtype, nodata, layout):
+    bands = STACK[0, 0].astype(dtype)
+    bands[:, 0], bands[2, 1] = nodata, nodata
+    valid = load_image(scene(tmp_path / "a.tif", bands, nodata=nodata, **layout)).valid
+    assert not valid[:2].any() and valid[2:].all()
+
+
+def test_pure_colors_are_not_nodata(tmp_path):
+    rgb = np.uint8([[[0, 255]], [[0, 0]], [[0, 0]]])
+    image = load_image(scene(tmp_path / "a.tif", rgb, nodata=0))
+    assert (image.kind, image.format, image.valid.tolist()) == ("picture", "tiff", [[False, True]])
+
+
+def test_overviews_are_no_pages_and_a_mask_band_counts(tmp_path):
+    shown = STACK[0, 0, 0] > 2000
+
+    def add_both(file):
+        file.write_mask(shown)
+        file.build_overviews([2, 4])
+
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True):
+        image = load_image(scene(tmp_path / "a.tif", STACK[0, 0], edit=add_both))
+    assert np.array_equal(image.valid, shown) and not image.notes
+
+
+def test_a_mask_of_another_place_is_refused(tmp_path):
+    image = load_image(scene(tmp_path / "a.tif", STACK[0, 0]))
+    assert load_mask(scene(tmp_path / "b.tif", STACK[0, 0, :1]), image).all()
+    elsewhere = Affine(10, 0, 500010, 0, -20, 4100000)
+    with pytest.raises(InputError, match=r"500010.*500000"):
+        load_mask(scene(tmp_path / "c.tif", STACK[0, 0, :1], transform=elsewhere), image)
