@@ -12,6 +12,14 @@ class InputError(FcmsegError, ValueError):
     """An input cannot be read or cannot be segmented."""
 
 
+class TooFewPointsError(InputError):
+    """There are more clusters than distinct points."""
+
+    def __init__(self, message: str, found: int = 0) -> None:
+        super().__init__(message)
+        self.found = found
+
+
 class OptionError(FcmsegError, ValueError):
     """An option is wrong, whatever the input."""
 

@@ -23,7 +23,12 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(**options)(function))
 
 
-def routine(function: Function) -> Function:
+def routine(function: Function, **options: Any) -> Function:
     """Compile a function that only kernels call. Without wrappers it compiles faster."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
     return cast(Function, numba.njit(**options)(function))
+
+
+def lean_routine(function: Function) -> Function:
+    """A routine that creates no array, and so can skip atomic reference counting."""
+    return routine(function, _nrt=False)

@@ -4,16 +4,15 @@ Everything is computed once a row and then painted, so pixels of one color share
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
 from fcmseg.image import Array, Mask
 from fcmseg.jit import kernel
+from fcmseg.lazy import cached
 from fcmseg.parallel import blocks, map_blocks
 
-Region = tuple[slice | int, ...]
 _PAINT_BLOCK = 1 << 20
 
 
@@ -28,8 +27,12 @@ class Layout(Protocol):
     def counts(self) -> Array | None:
         """How many elements each row stands for; None for one each."""
 
-    def paint(self, values: Array, region: Region = ()) -> Array:
-        """Spread `values`, shaped `(rows, ...)`, over a region of the image, with 0 outside."""
+    @property
+    def index(self) -> Array:
+        """Each element's row plus one, or 0 outside."""
+
+    def paint(self, values: Array) -> Array:
+        """Spread `values`, shaped `(rows, ...)`, over the image, with 0 outside."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +46,13 @@ class MaskLayout:
     def shape(self) -> tuple[int, ...]:
         return self.inside.shape
 
-    @cached_property
+    @cached
     def rows(self) -> int:
         return int(np.count_nonzero(self.inside))
+
+    @property
+    def index(self) -> Array:
+        return self.paint(np.arange(1, self.rows + 1, dtype=np.min_scalar_type(self.rows)))
 
     def gather(self, data: Array) -> Array:
         """Pick the rows from `data`, shaped `(*shape, ...)`."""
@@ -57,7 +64,7 @@ class MaskLayout:
             return data.reshape(inside.shape)[inside].reshape(-1, *data.shape[inside.ndim :])
         return data[inside]
 
-    def paint(self, values: Array, region: Region = ()) -> Array:
+    def paint(self, values: Array) -> Array:
         inside = self._in_memory_order(self.inside)
         shape = (*inside.shape, *values.shape[1:])
         if self.rows == inside.size:
@@ -65,7 +72,7 @@ class MaskLayout:
         else:
             painted = np.zeros(shape, values.dtype)
             painted[inside] = values
-        return self._in_memory_order(painted)[region]
+        return self._in_memory_order(painted)
 
     def _in_memory_order(self, array: Array) -> Array:
         # Scans are Fortran-ordered, and walking them in C order is several times slower.
@@ -77,7 +84,7 @@ class MaskLayout:
 
 @dataclass(frozen=True, eq=False)
 class TableLayout:
-    """One row for each distinct value. `index` holds an element's row plus one, or 0 outside."""
+    """One row for each distinct value."""
 
     index: Array
     counts: Array
@@ -90,12 +97,10 @@ class TableLayout:
     def rows(self) -> int:
         return len(self.counts)
 
-    def paint(self, values: Array, region: Region = ()) -> Array:
+    def paint(self, values: Array) -> Array:
         if values.ndim > 1:
-            return np.stack([self.paint(column, region) for column in values.T], axis=-1)
+            return np.stack([self.paint(column) for column in values.T], axis=-1)
         table = np.concatenate([np.zeros(1, values.dtype), values])
-        if region:
-            return table[self.index[region]]
         painted = np.empty_like(self.index, values.dtype)
         index, flat = self.index.ravel("K"), painted.ravel("K")
         bits: Any = f"u{table.itemsize}"  # One compiled loop serves every type of a size.

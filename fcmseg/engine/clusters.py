@@ -1,0 +1,186 @@
+"""A set of clusters, and the pass that compares points with it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fcmseg.engine import kernel
+from fcmseg.engine.points import Block, RowPoints, as_matrix
+from fcmseg.engine.survey import Frame, refuse_non_finite
+from fcmseg.errors import InputError
+from fcmseg.image import Array
+from fcmseg.parallel import map_blocks
+
+Method = Literal["fcm", "pcm", "gk", "gmm"]
+
+_ROUND, _NO_TERMS = np.empty((0, 0, 0)), np.empty(0)
+_NO_OUTPUT = {np.dtype(dtype): np.empty((0, 0), dtype) for dtype in (np.float32, np.float64)}
+_FLOAT32_OCTAVES = 60  # u^m falls to c^-m, and float32 must hold that with room to spare.
+_OUTLIER_SPREADS = 9  # Three radii: a typicality of 0.1 at m=2.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Clusters:
+    """All that is needed to give points their memberships.
+
+    Attributes
+    ----------
+    method, m
+        The membership rule and its fuzzifier. A Gaussian mixture has m=1.
+    centers
+        Shape (c, d), float64.
+    spreads
+        Each cluster's mean squared distance, weighted by u^m. Under "pcm" this is eta.
+    covariances
+        Shape (c, d, d), under "gk" and "gmm".
+    priors
+        The mixing proportions, under "gmm".
+    """
+
+    method: Method = "fcm"
+    m: float
+    centers: Array
+    spreads: Array | None = None
+    covariances: Array | None = None
+    priors: Array | None = None
+
+    @property
+    def c(self) -> int:
+        return len(self.centers)
+
+    def memberships(self, X: ArrayLike) -> Array:
+        """Return how much each row of X belongs to each cluster, shape (n, c).
+
+        Rows sum to one, except under "pcm", where they are typicalities.
+        """
+        return self._assign(X, kernel.SOFT, self.c).T
+
+    def distances(self, X: ArrayLike) -> Array:
+        """Return the distance from each row of X to each center, shape (n, c).
+
+        Euclidean, except under "gk" and "gmm", where each cluster has its own norm.
+        """
+        squared = self._assign(X, kernel.DISTANCES, self.c)
+        distances = np.sqrt(squared, out=squared)
+        distances *= self._distance_unit(self._own_frame())
+        return distances.T
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Return the cluster, from 0, in which each row of X has its largest membership."""
+        return self._assign(X, kernel.LABELS, 1)[0].astype(np.intp)
+
+    def outliers(self, X: ArrayLike) -> Array:
+        """Return which rows of X lie more than three cluster radii from every center."""
+        assert self.spreads is not None
+        return np.all(self.distances(X) > np.sqrt(_OUTLIER_SPREADS * self.spreads), axis=1)
+
+    def summer(self, frame: Frame, *, costs: bool = False) -> Callable[[Block], Array]:
+        """Return the pass that turns a block into the additive record of `kernel.sweep`."""
+        sweep = self._sweeper(frame, kernel.SUMS if costs else kernel.STEP)
+        squared_unit = self._distance_unit(frame) ** 2
+
+        def sums(block: Block) -> Array:
+            record = sweep(block, None)
+            if self.method == "gmm":
+                return record
+            record[0, kernel.OBJECTIVE] *= squared_unit
+            if costs:
+                record[:, kernel.COST] *= squared_unit
+            return record
+
+        return sums
+
+    def _distance_unit(self, frame: Frame) -> float:
+        return 1.0 if self.method == "gmm" else 1 / frame.scale
+
+    def _own_frame(self) -> Frame:
+        reach = 0.0 if self.spreads is None or self.method == "gmm" else self.spreads.max() ** 0.5
+        return Frame.around(self.centers.min(axis=0) - reach, self.centers.max(axis=0) + reach)
+
+    def _sweeper(self, frame: Frame, task: int) -> Callable[[Block, Array | None], Array]:
+        rule, whitening, terms = self._rule(frame.scale)
+        needs_range = task != kernel.LABELS and self.m * math.log2(self.c) > _FLOAT32_OCTAVES
+
+        def sweep(block: Block, out: Array | None) -> Array:
+            if needs_range and out is None:
+                block = Block.of(*block, np.float64)
+            out = _NO_OUTPUT[block.X.dtype] if out is None else out
+            parameters = self.centers, whitening, terms, rule, self.m
+            return kernel.sweep(block.X, block.weights, *frame, *parameters, task, out, block.start)
+
+        return sweep
+
+    def _rule(self, scale: float) -> tuple[int, Array, Array]:
+        """The kernel's membership rule, whitening and terms, for data times `scale`."""
+        rule = kernel.HARD if self.m == 1 else kernel.FUZZY
+        if self.method == "pcm":
+            assert self.spreads is not None
+            return kernel.POSSIBILISTIC, _ROUND, self.spreads * scale**2
+        if self.covariances is None:
+            return rule, _ROUND, _NO_TERMS
+        d = self.centers.shape[1]
+        root = np.linalg.cholesky(self.covariances)
+        whitening = np.linalg.inv(root)
+        log_volumes = np.log(root.diagonal(axis1=1, axis2=2)).sum(axis=1)
+        if self.priors is None:
+            return rule, whitening * np.exp(log_volumes / d)[:, None, None], _NO_TERMS
+        terms = 2 * (log_volumes - np.log(self.priors)) + d * math.log(2 * math.pi)
+        return kernel.GAUSSIAN, whitening / scale, terms
+
+    def _assign(self, X: ArrayLike, task: int, height: int) -> Array:
+        points = RowPoints.over(as_matrix(X), clusters=self.c)
+        if points.dimension != self.centers.shape[1]:
+            raise InputError(
+                f"X has {points.dimension} columns, but the centers have {self.centers.shape[1]}"
+            )
+        sweep = self._sweeper(self._own_frame(), task)
+        out = np.empty((height, points.count), points.dtype)
+
+        def fill(rows: slice) -> None:
+            block = points.block(rows)
+            refuse_non_finite(block.start, block.X)
+            sweep(block, out)
+
+        map_blocks(fill, points.slices)
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class Iteration:
+    """The centers after one iteration, and the objective there."""
+
+    centers: Array
+    objective: float
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Model(Clusters):
+    """Fitted clusters.
+
+    Attributes
+    ----------
+    objective
+        J at the centers; under "gmm", the negative log-likelihood.
+    converged
+        Whether the fit stopped because the centers came to rest.
+    history
+        The centers and the objective after each iteration on the full data.
+    """
+
+    objective: float
+    converged: bool
+    history: tuple[Iteration, ...] = ()
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.history)
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}(method={self.method!r}, c={self.c}, m={self.m:g}, "
+            f"objective={self.objective:.6g}, n_iter={self.n_iter}, converged={self.converged})"
+        )

@@ -1,0 +1,171 @@
+"""Points in blocks. The solver, the starts and the indices see data through this module alone."""
+
+import math
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fcmseg.engine.survey import Survey, thin
+from fcmseg.errors import InputError
+from fcmseg.image import Array
+from fcmseg.lazy import cached
+from fcmseg.parallel import blocks, map_blocks
+
+Record = TypeVar("Record")
+
+_UNWEIGHTED = np.empty(0)
+_MIN_BLOCK_WORK = 1 << 22  # About 0.1 ms, so that handing a block to a thread pays.
+_MAX_BLOCK_VALUES = 1 << 21
+_ENOUGH_BLOCKS = 256
+
+
+class Block(NamedTuple):
+    """Rows as the kernels take them: contiguous and read-only, so that one signature serves."""
+
+    start: int
+    X: Array
+    weights: Array  # float64; empty where every weight is 1
+
+    @classmethod
+    def of(cls, start: int, X: Array, weights: Array | None, dtype: Any) -> "Block":
+        arrays = (X, dtype), (_UNWEIGHTED if weights is None else weights, np.float64)
+        views = [np.require(array, kind, "CA").view() for array, kind in arrays]
+        for view in views:
+            view.setflags(write=False)
+        return cls(start, *views)
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.start, self.start + len(self.X))
+
+
+class Points(ABC):
+    """Weighted points. Back ends differ only in who runs the blocks."""
+
+    count: int
+    dimension: int
+    dtype: np.dtype[Any]
+
+    @abstractmethod
+    def reduce(
+        self,
+        function: Callable[[Block], Record],
+        combine: Callable[[Record, Record], Record] = operator.add,
+    ) -> Record:
+        """Turn each block into a small record, and combine the records in the blocks' order."""
+
+    @cached
+    def survey(self) -> Survey:
+        """Ranges and moments. Raises if a value or a weight cannot be clustered."""
+        survey = self.reduce(lambda block: Survey.of(*block))
+        if not survey.weight > 0:
+            raise InputError("every weight is 0: at least one must be positive")
+        return survey
+
+    def sample(self, size: int, seed: int) -> "RowPoints":
+        """About `size` weighted points whose sums estimate those of all the points."""
+        draws = self.reduce(partial(_draw, self.survey, size, seed))
+        X, weights = (np.concatenate(parts) for parts in zip(*draws, strict=True))
+        sample = RowPoints.over(X, weights, clusters=1)
+        vars(sample)["survey"] = self.survey  # One frame and one spread for all stages of a fit.
+        return sample
+
+
+def _draw(survey: Survey, size: int, seed: int, block: Block) -> list[tuple[Array, Array]]:
+    state = (seed * 0x9E3779B1 + block.start * 0x85EBCA77) % (1 << 32)
+    rows, weights = thin(
+        block.X, block.weights, survey.mean, survey.spread or 1.0, size / survey.weight, state
+    )
+    return [(block.X[rows], weights)]
+
+
+@dataclass(eq=False)
+class RowPoints(Points):
+    """Points that `read` gives by row, from memory or computed on demand, run on local threads."""
+
+    count: int
+    dimension: int
+    dtype: np.dtype[Any]
+    read: Callable[[slice], Array]
+    weights: Array | None = None
+    clusters: int = 1  # Sizes the blocks: more clusters mean more work a row.
+
+    @classmethod
+    def over(cls, X: Array, weights: Array | None = None, *, clusters: int) -> "RowPoints":
+        # float32 holds every value of the narrow types exactly.
+        narrow = X.dtype.itemsize <= (4 if X.dtype.kind == "f" else 2)
+        dtype = np.dtype(np.float32 if narrow else np.float64)
+        return cls(len(X), X.shape[1], dtype, X.__getitem__, weights, clusters)
+
+    def block(self, rows: slice) -> Block:
+        weights = None if self.weights is None else self.weights[rows]
+        return Block.of(rows.start, self.read(rows), weights, self.dtype)
+
+    @cached
+    def slices(self) -> list[slice]:
+        """The blocks, which depend on the shape of the problem and never on threads or memory."""
+        work = (self.dimension + 4) * (self.clusters + 2)
+        size = max(_MIN_BLOCK_WORK // work, self.count // _ENOUGH_BLOCKS, 256)
+        size = min(size, max(_MAX_BLOCK_VALUES // self.dimension, 256))
+        parts = math.ceil(self.count / size)
+        if parts > 1:
+            parts += parts % 2
+        return blocks(self.count, math.ceil(self.count / parts)) if parts else []
+
+    @cached
+    def _only_block(self) -> Block:
+        return self.block(self.slices[0])
+
+    def reduce(
+        self,
+        function: Callable[[Block], Record],
+        combine: Callable[[Record, Record], Record] = operator.add,
+    ) -> Record:
+        if len(self.slices) == 1:
+            return function(self._only_block)
+        return reduce(combine, map_blocks(lambda rows: function(self.block(rows)), self.slices))
+
+
+def as_matrix(X: ArrayLike, name: str = "X") -> Array:
+    """Return numbers as an (n, d) array, without a copy where they are one already."""
+    if isinstance(X, str | bytes):
+        raise TypeError(f"{name} must hold numbers, not the text {X!r}")
+    if np.ma.is_masked(X):
+        raise InputError(f"{name} has masked entries: drop those rows or fill them in")
+    try:
+        matrix = np.asarray(X)
+        if matrix.dtype.kind == "O":
+            matrix = matrix.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a dense table of numbers: {error}") from error
+    if matrix.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not {matrix.ravel()[:1].tolist()}")
+    if matrix.ndim not in (1, 2) or 0 in matrix.shape:
+        raise InputError(
+            f"{name} must have shape (n, d), a row for each point, not {matrix.shape}"
+            + ("; fcmseg.segment takes images" if matrix.ndim > 2 else "")
+        )
+    return matrix.reshape(len(matrix), -1)
+
+
+def as_points(
+    X: "ArrayLike | Points", weights: ArrayLike | None = None, clusters: int = 1
+) -> Points:
+    """Check the shapes of what a user passed. Values are checked by `Points.survey`."""
+    if isinstance(X, Points):
+        if weights is not None:
+            raise InputError("these points carry their own weights")
+        return X
+    matrix = as_matrix(X)
+    if weights is None:
+        return RowPoints.over(matrix, clusters=clusters)
+    column = as_matrix(weights, "weights")
+    if column.shape != (len(matrix), 1):
+        raise InputError(f"weights must have shape ({len(matrix)},), not {np.shape(weights)}")
+    return RowPoints.over(matrix, column[:, 0].astype(np.float64, copy=False), clusters=clusters)

@@ -1,0 +1,265 @@
+"""Explicit SIMD vectors for numba kernels.
+
+LLVM vectorizes plain loops only where it can hold one accumulator at a time and call no library
+function. With vectors as values, a kernel keeps several sums in registers and inlines its powers.
+Vectors take `+ - * /` and `<=`, with each other or with a scalar.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import llvmlite.binding
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+REGISTER_BYTES = 64 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 32
+WIDE = 4  # Registers in a wide vector: enough independent work to hide an instruction's latency.
+_FUSE = ("contract",)
+_INT32 = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: types.Type, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _vector_of(array: Any, registers: int) -> Vector:
+    return Vector(array.dtype, registers * REGISTER_BYTES * 8 // array.dtype.bitwidth)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: Sequence[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(picks))(list(picks)))
+
+
+def _spread(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+    """Return `value` as a vector, repeating a scalar in every lane."""
+    if isinstance(given, Vector):
+        return value
+    empty = context.get_value_type(vector)(ir.Undefined)
+    scalar = context.cast(builder, value, given, vector.dtype)
+    return _shuffle(
+        builder, builder.insert_element(empty, scalar, _INT32(0)), empty, [0] * vector.lanes
+    )
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, target: Any) -> Any:
+    """Point to `array[row, column]`, the first three arguments, as a `target`."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    at = [context.cast(builder, args[i], signature.args[i], types.intp) for i in (1, 2)]
+    pointer = cgutils.get_item_pointer(context, builder, signature.args[0], array, at)
+    return builder.bitcast(pointer, target.as_pointer())
+
+
+def _define_operator(symbol: Any, emit: Callable[..., Any], gives_mask: bool = False) -> None:
+    def vector_among(operands: Sequence[Any]) -> Any:
+        return next((operand for operand in operands if isinstance(operand, Vector)), None)
+
+    @type_callable(symbol)
+    def infer(context: Any) -> Any:
+        def result(left: Any, right: Any) -> Any:
+            vector = vector_among((left, right))
+            return Vector(types.boolean, vector.lanes) if vector and gives_mask else vector
+
+        return result
+
+    @lower_builtin(symbol, Vector, Vector)
+    @lower_builtin(symbol, Vector, types.Number)
+    @lower_builtin(symbol, types.Number, Vector)
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = vector_among(signature.args)
+        pairs = zip(args, signature.args, strict=True)
+        return emit(builder, *(_spread(context, builder, *pair, vector) for pair in pairs))
+
+
+for _symbols, _emit in [
+    ((operator.add, operator.iadd), lambda builder, a, b: builder.fadd(a, b, flags=_FUSE)),
+    ((operator.sub, operator.isub), lambda builder, a, b: builder.fsub(a, b, flags=_FUSE)),
+    ((operator.mul, operator.imul), lambda builder, a, b: builder.fmul(a, b, flags=_FUSE)),
+    ((operator.truediv,), lambda builder, a, b: builder.fdiv(a, b)),
+]:
+    for _symbol in _symbols:
+        _define_operator(_symbol, _emit)
+_define_operator(operator.le, lambda builder, a, b: builder.fcmp_ordered("<=", a, b), True)
+
+
+def _define_width(registers: int) -> tuple[Any, Any, Any]:
+    @intrinsic
+    def lanes(typing: Any, array: Any) -> Any:
+        """How many of the array's elements a vector holds."""
+        count = _vector_of(array, registers).lanes
+        return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
+
+    @intrinsic
+    def zeros(typing: Any, array: Any) -> Any:
+        """A vector of zeros of the array's type."""
+        vector = _vector_of(array, registers)
+        return vector(array), lambda context, *_: context.get_constant_null(vector)
+
+    @intrinsic
+    def load(typing: Any, array: Any, row: Any, column: Any) -> Any:
+        """The vector that begins at `array[row, column]`. Bounds are not checked."""
+        vector = _vector_of(array, registers)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            address = _address(context, builder, signature, args, context.get_value_type(vector))
+            return builder.load(address, align=1)
+
+        return vector(array, row, column), emit
+
+    return lanes, zeros, load
+
+
+lanes, zeros, load = _define_width(1)
+wide_lanes, wide_zeros, wide_load = _define_width(WIDE)
+
+
+@intrinsic
+def store(typing: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
+    """Write a vector from `array[row, column]` on. Bounds are not checked."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[3], _address(context, builder, signature, args, args[3].type), align=1)
+
+    return types.void(array, row, column, vector), emit
+
+
+@intrinsic
+def load_four_columns(typing: Any, array: Any, row: Any, column: Any) -> Any:
+    """Four vectors that run down four neighboring columns, from `array[row, column]` on."""
+    vector = _vector_of(array, 1)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        quad = ir.VectorType(context.get_value_type(vector.dtype), 4)
+        rows = [builder.add(args[1], args[1].type(lane)) for lane in range(vector.lanes)]
+        at = [_address(context, builder, signature, (args[0], row, args[2]), quad) for row in rows]
+        parts = [builder.load(address, align=1) for address in at]
+        while len(parts) > 1:
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
+        picks = [range(k, 4 * vector.lanes, 4) for k in range(4)]
+        columns = [_shuffle(builder, parts[0], parts[0], pick) for pick in picks]
+        return context.make_tuple(builder, signature.return_type, columns)
+
+    return types.UniTuple(vector, 4)(array, row, column), emit
+
+
+@intrinsic
+def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    """Lane by lane, `chosen` (a vector or a scalar) where the mask is set, else `otherwise`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(
+            args[0], _spread(context, builder, args[1], chosen, otherwise), args[2]
+        )
+
+    return otherwise(mask, chosen, otherwise), emit
+
+
+@intrinsic
+def minimum(typing: Any, first: Any, second: Any) -> Any:
+    """The smaller of two vectors, lane by lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", *args), *args)
+
+    return first(first, second), emit
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes, always in the same order."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (value,) = args
+        while half := value.type.count // 2:
+            low, high = (_shuffle(builder, value, value, range(k, k + half)) for k in (0, half))
+            value = builder.fadd(low, high)
+        return builder.extract_element(value, _INT32(0))
+
+    return vector.dtype(vector), emit
+
+
+def _polynomial(builder: Any, x: Any, coefficients: Sequence[float]) -> Any:
+    value = x.type(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        value = builder.fadd(builder.fmul(value, x, flags=_FUSE), x.type(coefficient), flags=_FUSE)
+    return value
+
+
+def _approximate(
+    function: Callable[[Any], Any], low: float, high: float, degree: int
+) -> list[float]:
+    """Coefficients of a polynomial that is nearly the best of its degree on an interval."""
+    from numpy.polynomial import Chebyshev, Polynomial
+
+    return (
+        Chebyshev.interpolate(function, degree, (low, high)).convert(kind=Polynomial).coef.tolist()
+    )
+
+
+def _bit_layout(vector: Vector) -> tuple[Any, Any]:
+    """The integer vector of the same size, and the facts about the float format."""
+    integers = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.lanes)
+    return integers, np.finfo(vector.dtype.name)
+
+
+@intrinsic
+def log2(typing: Any, vector: Any) -> Any:
+    """The base-2 logarithm of values that are not negative. Zero gives the lowest exponent."""
+    integers, floats = _bit_layout(vector)
+    series = _approximate(
+        lambda square: 2 / math.log(2) * np.arctanh(np.sqrt(square)) / np.sqrt(square),
+        0,
+        0.0295,
+        2 if floats.bits == 32 else 5,
+    )
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # x = 2^exponent * mantissa, with the mantissa near 1, where the series of atanh is short.
+        real, shift = args[0].type, integers(floats.nmant)
+        bits = builder.bitcast(args[0], integers)
+        lowest_mantissa = builder.bitcast(real(math.sqrt(0.5)), integers)
+        exponent = builder.ashr(builder.sub(bits, lowest_mantissa), shift)
+        mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), real)
+        z = builder.fdiv(builder.fsub(mantissa, real(1.0)), builder.fadd(mantissa, real(1.0)))
+        fraction = builder.fmul(z, _polynomial(builder, builder.fmul(z, z), series), flags=_FUSE)
+        whole = builder.sitofp(builder.trunc(exponent, ir.VectorType(_INT32, vector.lanes)), real)
+        return builder.fadd(fraction, whole, flags=_FUSE)
+
+    return vector(vector), emit
+
+
+@intrinsic
+def exp2(typing: Any, vector: Any) -> Any:
+    """Two to the power of values up to 100. Results too near the slow subnormal range give 0."""
+    integers, floats = _bit_layout(vector)
+    degree = 4 if floats.bits == 32 else 8
+    # The constant term is set apart so that 2^0 is exactly 1. The interval is lopsided to miss 0/0.
+    series = [1.0, *_approximate(lambda x: np.expm1(x * math.log(2)) / x, -0.5, 0.501, degree)]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (x,), real = args, args[0].type
+        name = f"llvm.rint.v{vector.lanes}f{floats.bits}"
+        rint = cgutils.get_or_insert_function(builder.module, ir.FunctionType(real, [real]), name)
+        whole = builder.call(rint, [x])
+        mantissa = _polynomial(builder, builder.fsub(x, whole), series)
+        in_low_bits = builder.fadd(whole, real(1.5 * 2.0**floats.nmant))
+        exponent = builder.shl(builder.bitcast(in_low_bits, integers), integers(floats.nmant))
+        power = builder.bitcast(builder.add(builder.bitcast(mantissa, integers), exponent), real)
+        in_range = builder.fcmp_ordered(">", x, real(float(floats.minexp + 26)))
+        return builder.select(in_range, power, real(0.0))
+
+    return vector(vector), emit

@@ -1,0 +1,124 @@
+"""Where a fit begins."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from fcmseg.engine.points import Block, Points, RowPoints
+from fcmseg.errors import TooFewPointsError
+from fcmseg.image import Array
+from fcmseg.jit import kernel
+
+
+def draw_starts(points: Points, sample: RowPoints, c: int, count: int, seed: int) -> list[Array]:
+    """Return `count` sets of centers, spread over the sample by greedy k-means++."""
+    survey = points.survey
+    _, X, weights = sample.block(slice(0, sample.count))
+    columns = np.ascontiguousarray((X - survey.frame.origin).T * survey.frame.scale, np.float64)
+    weights = weights.copy() if len(weights) else np.ones(len(X))
+    trials = 2 + int(math.log(c))
+    starts = []
+    for draws in np.random.default_rng(seed).random((count, c, trials)):
+        centers = _spread_out(columns, weights, draws)
+        if len(centers) < c:
+            return [_distinct_points(points, c)]
+        starts.append(centers / survey.frame.scale + survey.frame.origin)
+    return starts
+
+
+def require_distinct(points: Points, c: int) -> None:
+    """Raise unless there are at least c distinct points."""
+    if isinstance(points, RowPoints):
+        head = points.block(slice(0, min(4 * c, points.count)))
+        if len(_first_distinct(c, head)) >= c:
+            return
+    _distinct_points(points, c)
+
+
+def _distinct_points(points: Points, c: int) -> Array:
+    found = np.array(sorted(points.reduce(partial(_first_distinct, c), set.union)))
+    if len(found) < c:
+        message = f"c={c} is more than the {len(found)} distinct points in X: lower c"
+        raise TooFewPointsError(message, len(found))
+    return found[np.linspace(0, len(found) - 1, c).round().astype(int)]
+
+
+def _first_distinct(c: int, block: Block) -> set[tuple[float, ...]]:
+    left = block.X[block.weights > 0] if len(block.weights) else block.X
+    found: set[tuple[float, ...]] = set()
+    while len(left) and len(found) < c:
+        fresh = set(map(tuple, left[:c].tolist())) - found
+        found |= fresh
+        for row in fresh if len(found) < c else ():
+            left = left[(left != row).any(axis=1)]
+    return found
+
+
+def centers_from_memberships(points: RowPoints, memberships: Array, m: float) -> Array:
+    """The textbook update of the centers."""
+    origin = points.survey.mean
+    peaks = memberships.max(axis=0)
+
+    def sums(block: Block) -> Array:
+        pull = (memberships[block.rows] / peaks).astype(np.float64) ** m
+        if len(block.weights):
+            pull *= block.weights[:, None]
+        return np.column_stack([pull.sum(axis=0), np.einsum("ij,ik->jk", pull, block.X - origin)])
+
+    summed = points.reduce(sums)
+    return origin + summed[:, 1:] / np.maximum(summed[:, :1], np.finfo(np.float64).tiny)
+
+
+@kernel
+def _spread_out(columns: Array, weights: Array, draws: Array) -> Array:
+    """Pick the best of a few likely points, c times over, and return the means of their cells.
+
+    The farthest point is always a candidate: in many dimensions, chance alone misses clusters.
+    Returns fewer than c centers if the points run out.
+    """
+    d, n = columns.shape
+    c, trials = draws.shape
+    rows, owner = np.zeros((4, n)), np.empty(n, np.intp)
+    nearest, chance, trial, best = rows[0], rows[1], rows[2], rows[3]
+    for i in range(n):
+        nearest[i] = np.inf
+    for j in range(c):
+        summed, farthest, reach = 0.0, 0, 0.0
+        for i in range(n):
+            summed += weights[i] * (nearest[i] if j else 1.0)
+            chance[i] = summed
+            if nearest[i] > reach and weights[i] > 0:
+                farthest, reach = i, nearest[i]
+        if summed == 0:
+            return np.zeros((j, d))
+        lowest = np.inf
+        for attempt in range(trials + 1 if j else 1):
+            pick, high = (0, n - 1) if attempt < trials else (farthest, farthest)
+            while pick < high:
+                middle = (pick + high) // 2
+                if chance[middle] > draws[j, attempt] * summed:
+                    high = middle
+                else:
+                    pick = middle + 1
+            for k in range(d):
+                value = columns[k, pick]
+                for i in range(n):
+                    gap = columns[k, i] - value
+                    trial[i] = gap * gap + (trial[i] if k else 0.0)
+            cost = 0.0
+            for i in range(n):
+                cost += weights[i] * (trial[i] if trial[i] < nearest[i] else nearest[i])
+            if cost < lowest:
+                lowest, best, trial = cost, trial, best
+        for i in range(n):
+            owner[i] = j if best[i] < nearest[i] else owner[i]
+            nearest[i] = best[i] if best[i] < nearest[i] else nearest[i]
+
+    centers, mass = np.zeros((c, d)), np.zeros((1, c))[0]
+    for i in range(n):
+        mass[owner[i]] += weights[i]
+    for k in range(d):
+        for i in range(n):
+            centers[owner[i], k] += columns[k, i] * (weights[i] / mass[owner[i]])
+    return centers

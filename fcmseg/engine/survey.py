@@ -1,0 +1,155 @@
+"""What is learned about the data before a fit: its range, its moments and a fair sample."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fcmseg.errors import InputError
+from fcmseg.image import Array
+from fcmseg.jit import kernel
+from fcmseg.lazy import cached
+
+_LARGEST, _SMALLEST = 1e150, 1e-150  # Objectives are squares, and float64 must hold them.
+
+
+class Frame(NamedTuple):
+    """The shift and scales under which float32 neither overflows nor loses digits."""
+
+    origin: Array
+    scale: float
+    weight_scale: float = 1.0
+
+    @classmethod
+    def around(cls, low: Array, high: Array, mean_weight: float = 1.0) -> "Frame":
+        # The point of the range nearest to zero: subtracting it never makes a value larger.
+        origin = np.minimum(np.maximum(low, 0.0), high)
+        extent = float(np.maximum(high - origin, origin - low).max())
+        return cls(origin, _inverse_power_of_two(extent), _inverse_power_of_two(mean_weight))
+
+
+def _inverse_power_of_two(value: float) -> float:
+    return math.ldexp(1.0, -max(math.frexp(value)[1], -500))
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """An additive record of the points that have weight."""
+
+    count: int
+    weight: float
+    low: Array
+    high: Array
+    mean: Array
+    squares: Array  # Summed squared offsets from the mean.
+
+    @classmethod
+    def of(cls, start: int, X: Array, weights: Array) -> "Survey":
+        if len(weights) and not 0 <= weights.min() <= weights.max() < np.inf:
+            row = int(np.argmin((weights >= 0) & (weights < np.inf)))
+            raise InputError(
+                f"weights must be finite and not negative, but row {start + row} has {weights[row]}"
+            )
+        count, weight, moments = _measure(X, weights)
+        if not moments[3].sum() < np.inf:
+            refuse_non_finite(start, X)
+            raise InputError(
+                f"X holds values beyond {_LARGEST:g}, whose squares overflow: rescale it"
+            )
+        return cls(count, weight, *moments)
+
+    def __add__(self, other: "Survey") -> "Survey":
+        weight = self.weight + other.weight
+        share, gap = other.weight / (weight or 1.0), other.mean - self.mean
+        return Survey(
+            self.count + other.count,
+            weight,
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            self.mean + share * gap,
+            self.squares + other.squares + self.weight * share * gap**2,
+        )
+
+    @cached
+    def spread(self) -> float:
+        """The root mean square distance from the mean."""
+        if 0 < (self.high - self.low).max() < _SMALLEST:
+            raise InputError(f"X spans less than {_SMALLEST:g}, whose square is lost: rescale it")
+        return math.sqrt(self.squares.sum() / self.weight)
+
+    @cached
+    def frame(self) -> Frame:
+        return Frame.around(self.low, self.high, self.weight / self.count)
+
+
+def refuse_non_finite(start: int, X: Array) -> None:
+    finite = np.isfinite(X)
+    if not finite.all():
+        row, column = np.argwhere(~finite)[0]
+        value = "NaN" if np.isnan(X[row, column]) else X[row, column]
+        raise InputError(
+            f"X has {value} in row {start + row}, column {column}: drop the row or fill it in"
+        )
+
+
+@kernel
+def _measure(X: Array, weights: Array) -> tuple[int, float, Array]:
+    n, d = X.shape
+    moments = np.zeros((4, d))
+    low, high, mean, squares = moments[0], moments[1], moments[2], moments[3]
+    first = 0
+    while first < len(weights) - 1 and weights[first] == 0:
+        first += 1
+    for k in range(d):
+        low[k], high[k] = np.inf, -np.inf
+    count, summed = 0, 0.0
+    for i in range(n):
+        weight = weights[i] if len(weights) else 1.0
+        count += weight > 0
+        summed += weight
+        for k in range(d):
+            value = np.float64(X[i, k])
+            offset = value - X[first, k]
+            mean[k] += weight * offset
+            squares[k] += weight * offset * offset
+            low[k] = value if weight > 0 and value < low[k] else low[k]
+            high[k] = value if weight > 0 and value > high[k] else high[k]
+    for k in range(d):
+        shift = mean[k] / summed if summed > 0 else 0.0
+        squares[k] = abs(squares[k] - shift * mean[k])
+        mean[k] = X[first, k] + shift
+    return count, summed, moments
+
+
+@kernel
+def thin(
+    X: Array, weights: Array, mean: Array, spread: float, rate: float, state: int
+) -> tuple[Array, Array]:
+    """Draw a stratified sample: its rows, and weights that make its sums unbiased.
+
+    Half of a point's chance is its weight and half its squared distance from the mean, so a small,
+    far cluster is not missed. Each unit of summed chance yields one point, at a random place.
+    """
+    n, d = X.shape
+    rows, kept_weights = np.empty(n, np.intp), np.empty(n)
+    kept, stratum, reached, target = 0, -1, 0.0, -1.0
+    for i in range(n):
+        weight = weights[i] if len(weights) else 1.0
+        distance = 0.0
+        for k in range(d):
+            distance += (X[i, k] - mean[k]) * (X[i, k] - mean[k])
+        chance = 0.5 * rate * weight * (1 + distance * (1 / (spread * spread)))
+        hits = 1
+        if chance < 1:
+            reached += chance
+            hits = 0
+            while target < reached:
+                hits += stratum >= 0
+                stratum += 1
+                state = (state * 1664525 + 1013904223) & 0xFFFFFFFF
+                target = stratum + state / 2**32
+        if hits:
+            rows[kept], kept_weights[kept] = i, hits * weight / min(chance, 1.0)
+            kept += 1
+    return rows[:kept], kept_weights[:kept]

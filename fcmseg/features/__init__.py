@@ -1,0 +1,1 @@
+"""Images to weighted feature vectors, and centers back to the input's units."""

@@ -1,0 +1,82 @@
+"""Distinct values with their counts. Clustering those is exact, and maps become table look-ups."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from fcmseg.image import Array, Mask
+from fcmseg.jit import kernel
+from fcmseg.maps.layout import TableLayout
+
+_ALL_INSIDE = np.empty(0, bool)
+
+
+def can_tabulate(data: Array) -> bool:
+    """Whether an element of `data`, shaped `(*shape, channels)`, packs into four bytes."""
+    return data.dtype.kind in "biu" and data.itemsize * data.shape[-1] <= 4
+
+
+def tabulate(data: Array, inside: Mask | None = None) -> tuple[Array, TableLayout]:
+    """Return the distinct values inside the mask, shaped (rows, channels), and where each lies."""
+    order: Any = "F" if np.isfortran(data[..., 0]) else "C"
+    elements = np.ascontiguousarray(data.reshape(-1, data.shape[-1], order=order)).view(np.uint8)
+    keep = _ALL_INSIDE.view() if inside is None else inside.ravel(order).view()
+    for array in (elements, keep):
+        array.setflags(write=False)
+
+    width = min(elements.shape[1], 3)
+    index = np.zeros(len(elements), np.uint16 if width == 1 else np.uint32)
+    keys, counts = _number(elements, 0, width, 1, keep, index)
+    table = keys.astype(">u4").view(np.uint8).reshape(-1, 4)[:, 4 - width :]
+    if elements.shape[1] == 4:  # A bitmap of all 2^32 keys is too large: refine the first three.
+        index -= keep if len(keep) else np.uint32(1)
+        keys, counts = _number(elements, 3, 1, len(table), keep, index)
+        table = np.column_stack([table[keys >> 8], keys.astype(np.uint8)])
+    values = np.ascontiguousarray(table).view(data.dtype)
+    index = index.reshape(data.shape[:-1], order=order)
+    return values, TableLayout(index, counts.astype(np.float64))
+
+
+@intrinsic
+def _count_bits(typing: Any, word: Any) -> Any:
+    return types.uint64(word), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@kernel
+def _number(
+    elements: Array, first: int, width: int, prefixes: int, keep: Array, index: Array
+) -> tuple[Array, Array]:
+    """Append `width` bytes to the numbers in `index`, and replace each by its rank, from 1.
+
+    A bit for each possible key, with a running count a word, is small enough to stay in cache.
+    """
+    one, six, low_six = np.uint64(1), np.uint64(6), np.uint64(63)
+    flat, stride = elements.reshape(-1), np.uintp(elements.shape[1])
+    present = np.zeros((prefixes << 8 * width) // 64, np.uint64)
+    if width == 3 and stride == 3:  # A constant stride vectorizes.
+        for i in range(len(index)):
+            index[i] = flat[3 * i] << 16 | flat[3 * i + 1] << 8 | flat[3 * i + 2]
+    else:
+        for byte in range(first, first + width):
+            for i in range(len(index)):
+                index[i] = index[i] << 8 | elements[i, byte]
+    for i in range(len(index)):
+        if len(keep) == 0 or keep[i]:
+            key = np.uint64(index[i])
+            present[key >> six] |= one << (key & low_six)
+
+    before, found = np.empty(len(present), np.uint32), np.uint64(0)
+    for word in range(len(present)):
+        before[word] = found
+        found += _count_bits(present[word])
+    keys, counts = np.empty(np.intp(found), np.uint32), np.zeros(np.intp(found), np.uint64)
+    for i in range(len(index)):
+        key, index[i] = np.uint64(index[i]), 0
+        if len(keep) == 0 or keep[i]:
+            lower = present[key >> six] & (one << (key & low_six)) - one
+            row = before[key >> six] + _count_bits(lower)
+            keys[row], index[i] = key, row + one
+            counts[row] += one
+    return keys, counts
