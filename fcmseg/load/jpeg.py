@@ -1,32 +1,37 @@
 """JPEG and MPO: Pillow reads the header, and libjpeg-turbo decodes straight into an array."""
 
 import io
+import re
 
 import imagecodecs
 import numpy as np
 from PIL.JpegImagePlugin import JpegImageFile
 
 from fcmseg.errors import InputError
-from fcmseg.image import Array, Image
+from fcmseg.image import Image
 from fcmseg.load.limits import CUT_SHORT, check_holds, check_pixels
 from fcmseg.load.picture import exif_orientation, picture_image
 
 _END_MARKER = b"\xff\xd9"
-_PIXELS_PER_BYTE = 512  # An 8×8 block takes a bit at the least.
+_END_OF_SCAN = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
+_MORE_DATA = b"".join(bytes([*range(255), 0xFF, restart]) for restart in range(0xD0, 0xD8)) * 2
 _FILLER_GRAY = 128
+_MOST_PIXELS_PER_BYTE = 512  # An 8×8 block takes a bit at the least.
+_DOUBTFUL_PIXELS_PER_BYTE, _LARGE = 16, 50_000_000
 
 
 def read_jpeg(content: bytes) -> Image:
     stream = io.BytesIO(content)
     header = JpegImageFile(stream)  # `Image.open` would refuse a 200-megapixel phone photo.
     check_pixels(*header.size)
-    first_scan = stream.tell()
-    end = content.find(_END_MARKER, first_scan)
-    check_holds(header.width * header.height, (end - first_scan) * _PIXELS_PER_BYTE)
-
-    pixels = imagecodecs.jpeg8_decode(content)
-    if (pixels[-1, -1] == _FILLER_GRAY).all() and _runs_out(content, end, pixels):
+    start, area = stream.tell(), header.width * header.height
+    if content.rfind(_END_MARKER, start) < 0:
         raise InputError(CUT_SHORT)
+    if area > max(_LARGE, len(content) * _DOUBTFUL_PIXELS_PER_BYTE):
+        _check_first_scan(content, start, area)
+    pixels = imagecodecs.jpeg8_decode(content)
+    if (pixels[-1, -1] == _FILLER_GRAY).all():
+        _check_first_scan(content, start, area)
     inks = header.mode == "CMYK"
     return picture_image(
         np.invert(pixels, out=pixels) if inks else pixels,  # Adobe's convention: 0 is full ink.
@@ -36,7 +41,15 @@ def read_jpeg(content: bytes) -> Image:
     )
 
 
-def _runs_out(content: bytes, end: int, pixels: Array) -> bool:
+def _check_first_scan(content: bytes, start: int, area: int) -> None:
     """libjpeg silently fills missing blocks with gray. Only then does more data change them."""
-    padded = imagecodecs.jpeg8_decode(content[:end] + bytes(range(255)) + _END_MARKER)
-    return not all(map(np.array_equal, padded, pixels))
+    end = next(_END_OF_SCAN.finditer(content, start)).start()
+    check_holds(area, (end - start) * _MOST_PIXELS_PER_BYTE)
+    if _preview(content[:end]) != _preview(content[:end] + _MORE_DATA):
+        raise InputError(CUT_SHORT)
+
+
+def _preview(unended: bytes) -> bytes:
+    picture = JpegImageFile(io.BytesIO(unended + _END_MARKER))
+    picture.draft(None, (1, 1))
+    return picture.tobytes()

@@ -8,6 +8,7 @@ from fcmseg.errors import InputError
 MAX_PIXELS = 300_000_000
 MAX_VALUES = 2_000_000_000
 DEFLATE_RATIO = 1032  # The format's best case: 258 bytes from two bits.
+LZW_RATIO = 4096  # No code stands for a longer run.
 
 CUT_SHORT = "the file holds less than its header claims; it was cut short, so copy it again"
 

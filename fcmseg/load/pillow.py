@@ -1,15 +1,19 @@
-"""Pillow's images, and the picture formats that imageio reads through it."""
+"""Pillow's images, and the remaining picture formats, whose headers Pillow reads."""
 
-from typing import BinaryIO
+import math
+import os
+from typing import Any, BinaryIO
 
+import imagecodecs
 import numpy as np
 import PIL.Image
 
 from fcmseg.errors import InputError
 from fcmseg.image import Array, Image
 from fcmseg.load.color import Space
-from fcmseg.load.limits import check_pixels
+from fcmseg.load.limits import LZW_RATIO, check_holds, check_pixels
 from fcmseg.load.picture import FIRST_FRAME, ORIENTATION_TAG, exif_orientation, picture_image
+from fcmseg.parallel import thread_count
 
 # Left to itself, Pillow also tries formats that start other programs, such as EPS.
 _FORMATS = ("BMP", "GIF", "PPM", "WEBP", "AVIF", "QOI", "TGA")
@@ -29,12 +33,42 @@ def read_other(file: BinaryIO) -> Image:
             "has more pixels than can be read in this format; scale it down or save it as PNG"
         ) from error
     check_pixels(*header.size)
+    orientation = exif_orientation(header.info.get("exif"))
+    notes = (FIRST_FRAME,) if getattr(header, "is_animated", False) else ()
+    return _finish(_decode(file, header), header, orientation, notes)
+
+
+def _decode(file: BinaryIO, header: Any) -> Array:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    # imagecodecs makes fewer copies than Pillow and keeps deep color. It gets only stills: asked
+    # for one frame of an AVIF animation, it corrupts the heap.
+    if header.format == "WEBP" and not header.is_animated:
+        return imagecodecs.webp_decode(file.read())
+    if header.format == "AVIF" and not header.is_animated:
+        content = file.read()
+        pixels = imagecodecs.avif_decode(content, numthreads=thread_count())
+        if pixels.dtype == np.uint8:
+            return pixels
+        depth = 12 if content[content.index(b"av1C") + 6] & 0x20 else 10  # Its twelve_bit flag.
+        return _widen(pixels, 2**depth - 1)
+    if header.format not in ("WEBP", "AVIF"):
+        check_holds(header.width * header.height, size * LZW_RATIO)
+        decoder, _, offset, arguments = header.tile[0]
+        if (decoder, header.mode) == ("ppm", "RGB") and arguments[-1] > 255:
+            shape = (header.height, header.width, 3)
+            check_holds(offset + 2 * math.prod(shape), size)
+            return _widen(np.ndarray(shape, ">u2", file.read(), offset), arguments[-1])
     import imageio.v3
 
-    mode, notes = _mode_to_read(header), _notes(header)
-    file.seek(0)
-    pixels = imageio.v3.imread(file, plugin="pillow", index=0, mode=mode, writeable_output=False)
-    return _finish(pixels, header, exif_orientation(header.info.get("exif")), notes)
+    mode = _mode_to_read(header)
+    return imageio.v3.imread(file, plugin="pillow", index=0, mode=mode, writeable_output=False)
+
+
+def _widen(pixels: Array, white: int) -> Array:
+    """Spread deep color, which Pillow would cut to 8 bits, over 16."""
+    table = np.linspace(0, 65535, white + 1).round().astype(np.uint16)
+    return table[pixels]
 
 
 def from_pillow(picture: PIL.Image.Image) -> Image:
@@ -53,10 +87,6 @@ def _mode_to_read(picture: PIL.Image.Image) -> str | None:
     mode = "L" if picture.mode in ("1", "L", "LA", "La") else "RGB"
     mode += "A" if picture.has_transparency_data else ""
     return None if mode == picture.mode else mode
-
-
-def _notes(picture: PIL.Image.Image) -> tuple[str, ...]:
-    return (FIRST_FRAME,) if getattr(picture, "is_animated", False) else ()
 
 
 def _finish(

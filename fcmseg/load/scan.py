@@ -25,7 +25,8 @@ _PLACEMENT_FIELDS = (
     *("sform_code", "srow_x", "srow_y", "srow_z", "xyzt_units"),
 )
 _MILLIMETERS = {1: 1000.0, 3: 0.001}  # By NIfTI's code: meters, microns. Any other means mm.
-_BLOCK = 1 << 18
+_GZIPPED = (".gz", ".mgz")
+_BLOCK, _LARGE = 1 << 18, 1 << 28
 
 
 def read_scan(path: StrPath, channel_axis: int | None) -> Image:
@@ -102,14 +103,10 @@ def _values(source: Any) -> Array:
 def _stream(proxy: Any, dtype: np.dtype[Any]) -> Array:
     """Read and scale by block. nibabel would inflate at half the speed and scale in float64."""
     path, count, stored = Path(proxy.file_like), math.prod(map(int, proxy.shape)), proxy.dtype
-    packing = path.suffix.lower()
-    gzipped = packing in (".gz", ".mgz")
-    if packing not in (".bz2", ".zst"):
-        most = path.stat().st_size * (DEFLATE_RATIO if gzipped else 1)
-        check_holds(proxy.offset + count * stored.itemsize, most)
+    _check_length(path, proxy.offset + count * stored.itemsize)
     scaled = (proxy.slope, proxy.inter) != (1, 0) and not stored.names
     values = np.empty(count, dtype)
-    with igzip.open(path) if gzipped else ImageOpener(str(path)) as file:
+    with _open(path) as file:
         file.seek(proxy.offset)
         for block in blocks(count, _BLOCK):
             wanted = (block.stop - block.start) * stored.itemsize
@@ -119,6 +116,27 @@ def _stream(proxy: Any, dtype: np.dtype[Any]) -> Array:
             values[block] = piece * np.float64(proxy.slope) + proxy.inter if scaled else piece
         file.read(_BLOCK)  # gzip's checksum is tested only on reaching the end.
     return values.reshape(proxy.shape, order=proxy.order)
+
+
+def _open(path: Path) -> Any:
+    return igzip.open(path) if path.suffix.lower() in _GZIPPED else ImageOpener(str(path))
+
+
+def _check_length(path: Path, claimed: int) -> None:
+    """Find out that a header claims too much before setting much memory aside for it."""
+    packing, size = path.suffix.lower(), path.stat().st_size
+    if packing not in _GZIPPED:
+        check_holds(claimed, math.inf if packing == ".bz2" else size)
+        return
+    check_holds(claimed, size * DEFLATE_RATIO)
+    if claimed < _LARGE:
+        return
+    with path.open("rb") as file:
+        file.seek(-4, os.SEEK_END)
+        if int.from_bytes(file.read(), "little") == claimed % 2**32:  # gzip ends with its length.
+            return
+    with _open(path) as file:  # It may still be whole: in several members, or with a footer.
+        check_holds(claimed, sum(map(len, iter(lambda: file.read(_BLOCK), b""))))
 
 
 def _placement(scan: Any) -> tuple[Array, tuple[float, ...], dict[str, Any]]:

@@ -13,7 +13,14 @@ from fcmseg.image import Array, Image, Mask
 from fcmseg.load.arrays import as_numbers, check_axis, finite_among
 from fcmseg.load.color import COLORS
 from fcmseg.load.faults import library_log
-from fcmseg.load.limits import CUT_SHORT, DEFLATE_RATIO, check_holds, check_pixels, check_values
+from fcmseg.load.limits import (
+    CUT_SHORT,
+    DEFLATE_RATIO,
+    LZW_RATIO,
+    check_holds,
+    check_pixels,
+    check_values,
+)
 from fcmseg.load.picture import ORIENTATION_TAG, picture_image
 from fcmseg.load.tiff_color import as_declared
 from fcmseg.load.tiff_geometry import flavor_of, placement
@@ -24,7 +31,7 @@ _BEST_RATIOS = {
     COMPRESSION.PACKBITS: 64,
     COMPRESSION.DEFLATE: DEFLATE_RATIO,
     COMPRESSION.ADOBE_DEFLATE: DEFLATE_RATIO,
-    COMPRESSION.LZW: 4096,
+    COMPRESSION.LZW: LZW_RATIO,
 }
 # tifffile only logs these, and goes on with fewer pages or with zeros.
 _LOST_PAGES = re.compile(

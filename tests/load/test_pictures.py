@@ -1,4 +1,5 @@
 import io
+import re
 import struct
 import zlib
 
@@ -95,9 +96,11 @@ def test_a_profile_is_converted_to_srgb(format):
     assert error(image, expected) < 2 and np.abs(expected - RGB).mean() > 5
 
 
-def test_conversion_keeps_16_bits():
-    deep = np.random.default_rng(0).integers(20000, 40000, (40, 40, 3), np.uint16)
-    png = with_chunk(imagecodecs.png_encode(deep), b"iCCP", b"p\0\0" + zlib.compress(ADOBE_RGB))
+@pytest.mark.parametrize("side", [40, 1100])
+def test_conversion_keeps_16_bits(side):
+    deep = np.random.default_rng(0).integers(20000, 40000, (side, side, 3), np.uint16)
+    png = imagecodecs.png_encode(deep, level=0)
+    png = with_chunk(png, b"iCCP", b"p\0\0" + zlib.compress(ADOBE_RGB))
     assert error(load_image(png), adobe_in_srgb(deep / 65535) * 65535) < 16
 
 
@@ -133,7 +136,7 @@ def test_lab(format):
     assert error(load_image(encode(picture, format) if format else picture), RGB) < 1.5
 
 
-@pytest.mark.parametrize("format", ["PNG", "TIFF", "WEBP", None])
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "WEBP", "TGA", None])
 def test_transparent_pixels_take_no_part_and_keep_no_color(format):
     alpha = (X * 5).astype(np.uint8)
     rgba = np.dstack([RGB, alpha])
@@ -185,12 +188,24 @@ def test_10_bit_heic_keeps_its_levels():
     assert len(np.unique(load_image(stream.getvalue()).data)) > 256
 
 
+@pytest.mark.parametrize("depth", [10, 12])
+@pytest.mark.parametrize("format", ["AVIF", "PPM"])
+def test_deep_color_in_other_formats(format, depth):
+    white = 2**depth - 1
+    deep = np.random.default_rng(0).integers(0, white + 1, (16, 16, 3), np.uint16)
+    if format == "AVIF":
+        content = imagecodecs.avif_encode(deep, bitspersample=depth, level=100)
+    else:
+        content = f"P6 16 16 {white} ".encode() + deep.astype(">u2").tobytes()
+    assert error(load_image(content), deep / white * 65535) < 0.5
+
+
 @pytest.mark.parametrize("format", ["PNG", "TIFF", "BMP"])
 def test_one_bit(format):
     assert error(load_image(encode(X > 9, format)), (X > 9)[..., None] * 255) == 0
 
 
-@pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP", "MPO"])
+@pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP", "AVIF", "MPO"])
 def test_only_the_first_frame_is_read(format):
     first, second = (PIL.Image.new("RGB", (16, 16), color) for color in ("red", "blue"))
     image = load_image(encode(first, format, save_all=True, append_images=[second]))
@@ -202,10 +217,6 @@ def test_a_name_does_not_decide_the_format(tmp_path):
     path = tmp_path / "été 1.2.JPG"
     path.write_bytes(encode(RGB[:1, :1], "PNG"))
     assert error(load_image(path), RGB[:1, :1]) == 0
-
-
-def test_a_gray_jpeg_corner_is_not_taken_for_missing_data():
-    assert (load_image(encode(np.full((64, 64), 128, np.uint8), "JPEG")).data == 128).all()
 
 
 def test_megabytes_of_metadata_do_not_matter():
@@ -224,12 +235,14 @@ def test_a_truncated_file_is_refused_by_name(tmp_path, format, kept):
     assert str(caught.value).startswith(f"{path}: ")
 
 
-def claiming(format, width, height):
-    content = bytearray(encode(RGB, format))
+def claiming(format, width, height, **options):
+    content = bytearray(encode(RGB, format, **options))
     if format == "PNG":
         content[8:33] = chunk(b"IHDR", struct.pack(">II", width, height) + content[24:29])
     elif format == "JPEG":
-        struct.pack_into(">HH", content, content.index(b"\xff\xc0") + 5, height, width)
+        struct.pack_into(
+            ">HH", content, re.search(b"\xff[\xc0\xc2]", content).end() + 3, height, width
+        )
     else:
         struct.pack_into("<II", content, 18, width, height)
     return bytes(content)
@@ -243,10 +256,21 @@ def test_the_size_limit_lies_above_a_200_megapixel_photo(format):
         load_image(claiming(format, 16320, 12240))
 
 
-@pytest.mark.parametrize("format", ["PNG", "JPEG", "BMP"])
-def test_missing_rows_are_not_made_up(format):
+JPEG_LAYOUTS = [{}, {"progressive": True}, {"restart_marker_rows": 1}]
+
+
+@pytest.mark.parametrize(
+    ("format", "options"), [("PNG", {}), ("BMP", {}), *(("JPEG", kind) for kind in JPEG_LAYOUTS)]
+)
+def test_missing_rows_are_not_made_up(format, options):
     with pytest.raises(InputError):
-        load_image(claiming(format, 48, 64))
+        load_image(claiming(format, 48, 64, **options))
+
+
+@pytest.mark.parametrize("options", JPEG_LAYOUTS)
+def test_a_gray_jpeg_corner_is_not_taken_for_missing_data(options):
+    pixels = np.where((X < 16)[..., None], RGB, 128).astype(np.uint8)
+    assert (load_image(encode(pixels, "JPEG", **options)).data[-1, -1] == 128).all()
 
 
 def test_what_is_not_a_picture(tmp_path):

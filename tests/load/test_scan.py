@@ -127,12 +127,16 @@ def test_a_wrong_checksum_is_refused(save):
         load_image(path)
 
 
-@pytest.mark.parametrize(("side", "message"), [(1000, "holds less"), (30000, "over the limit")])
+@pytest.mark.parametrize(
+    ("side", "message"),
+    [(20, "holds less"), (450, "holds less"), (1000, "holds less"), (30000, "limit")],
+)
 def test_a_header_that_claims_too_much(tmp_path, side, message):
     header = nibabel.Nifti1Header()
     header.set_data_shape((side,) * 3)
     header.set_data_offset(352)
-    (path := tmp_path / "a.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(2000)))
+    voxels = np.random.default_rng(0).bytes(side * 1000 % 10**6)
+    (path := tmp_path / "a.nii.gz").write_bytes(gzip.compress(header.binaryblock + voxels))
     with pytest.raises(InputError, match=message):
         load_image(path)
 
