@@ -1,0 +1,1 @@
+"""What knows palettes: their color spaces, fitting, dithering and files."""

@@ -1,0 +1,108 @@
+"""Floyd-Steinberg error diffusion, in strips that run side by side."""
+
+import numpy as np
+
+from fcmseg.image import Array
+from fcmseg.jit import kernel, lean_routine
+from fcmseg.palette.histogram import with_channels
+from fcmseg.palette.spaces import to_points
+from fcmseg.parallel import blocks, map_blocks
+
+_STRIP_ROWS = 128
+_LEAD_IN = 8  # Rows run above a strip and thrown away, so that no seam shows where it begins.
+_BARRED = 1e6  # Above any squared distance between two colors.
+_OPAQUE, _ANY = -2, -1  # Which entries a color may take, unless it is given one outright.
+_CARRIED = 0.9
+_BUSY = 30.0
+
+
+def diffuse(
+    index: Array, colors: Array, labels: Array, palette: Array, amount: float
+) -> tuple[Array, float]:
+    """Return each pixel's palette entry, and the sum of their `squared_errors`.
+
+    `index` holds a pixel's row of `colors`, and `labels` each row's nearest entry. Colors that the
+    palette holds exactly stay as they are, so flat areas and full transparency get no speckles.
+    """
+    colors, palette = with_channels(colors, 4), with_channels(palette, 4)
+    points, entries = (
+        np.hstack([to_points(rows, "balanced"), to_points(rows, "rgb")])
+        for rows in (colors, palette)
+    )
+    entries = np.ascontiguousarray(entries.T)
+    exact = colors.view(np.uint32)[:, 0] == palette.view(np.uint32)[labels, 0]
+    rules = np.where(exact, labels, np.where(colors[:, 3] == 255, _OPAQUE, _ANY)).astype(np.int16)
+    costs = np.zeros((2, len(palette)), np.float32)
+    costs[_OPAQUE, palette[:, 3] < 255] = _BARRED
+    out = np.empty(index.shape, np.uint8)
+
+    def run(rows: slice) -> float:
+        lead_in = min(rows.start, _LEAD_IN)
+        source = np.ascontiguousarray(index[rows.start - lead_in : rows.stop], np.uint32)
+        carried = np.zeros((2, index.shape[1] + 2, 4), np.float32)
+        strip, errors = np.empty(source.shape, np.uint8), np.zeros(len(source))
+        _diffuse(
+            source, points, rules, entries, costs, amount * _CARRIED, _BUSY, carried, strip, errors
+        )
+        out[rows] = strip[lead_in:]
+        return float(errors[lead_in:].sum()) / 3
+
+    return out, sum(map_blocks(run, blocks(len(index), _STRIP_ROWS)))
+
+
+@lean_routine
+def _nearest_entry(p0: float, p1: float, p2: float, p3: float, entries: Array, cost: Array) -> int:
+    """With the entry in a distance's low bits, the search is a minimum, which vectorizes."""
+    best = np.int32(0x7FFFFFFF)
+    for j in range(len(cost)):
+        d0, d1 = p0 - entries[0, j], p1 - entries[1, j]
+        d2, d3 = p2 - entries[2, j], p3 - entries[3, j]
+        squared = np.int32(d0 * d0 + d1 * d1 + d2 * d2 + d3 * d3 + cost[j])
+        best = min(best, np.int32(squared << 8 | j))
+    return int(best & 255)
+
+
+@kernel
+def _diffuse(
+    index: Array,
+    points: Array,
+    rules: Array,
+    entries: Array,
+    costs: Array,
+    amount: float,
+    busy: float,
+    carried: Array,
+    out: Array,
+    errors: Array,
+) -> None:
+    height, width = index.shape
+    for y in range(height):
+        here, below = carried[y & 1], carried[1 - (y & 1)]
+        step = -1 if y & 1 else 1  # Back and forth, or the pattern drifts one way.
+        for x in range(width + 2):
+            for k in range(4):
+                below[x, k] = 0
+        for i in range(width):
+            x = width - 1 - i if y & 1 else i
+            row, at = index[y, x], x + 1
+            if rules[row] >= 0:
+                out[y, x] = rules[row]
+                continue
+            for k in range(4):
+                here[at, k] += points[row, k]
+            entry = _nearest_entry(
+                here[at, 0], here[at, 1], here[at, 2], here[at, 3], entries, costs[rules[row]]
+            )
+            out[y, x] = entry
+            squared = np.float32(0)
+            for k in range(4):
+                here[at, k] -= entries[k, entry]
+                squared += here[at, k] * here[at, k]
+                errors[y] += (points[row, 4 + k] - entries[4 + k, entry]) ** 2
+            share = np.float32(amount / 16 * min(1.0, busy / np.sqrt(squared + 1e-9)))
+            for k in range(4):
+                error = here[at, k] * share
+                here[at + step, k] += error * np.float32(7)
+                below[at - step, k] += error * np.float32(3)
+                below[at, k] += error * np.float32(5)
+                below[at + step, k] += error

@@ -1,0 +1,53 @@
+"""Which palette entry each color gets, and how much is lost by that."""
+
+import math
+
+import numpy as np
+
+from fcmseg.engine.clusters import Clusters
+from fcmseg.image import Array
+from fcmseg.palette.histogram import with_channels
+from fcmseg.palette.spaces import Space, to_points
+
+# PSNR against pngquant's scale of quality, read off its own reports on photos.
+_PSNRS = 21, 25, 28, 29.5, 31, 33, 35, 38, 40.3, 43, 48, 56
+_QUALITIES = 0, 2, 9, 16, 35, 58, 70, 84, 90, 94.5, 98, 99
+
+
+def nearest(points: Array, centers: Array) -> Array:
+    return Clusters(m=1.0, centers=np.array(centers, np.float64, order="C")).predict(points)
+
+
+def match_colors(colors: Array, palette: Array, space: Space) -> Array:
+    """The nearest entry to each color. What is opaque stays so, if the palette allows."""
+    if not len(colors):
+        return np.empty(0, np.intp)
+    points, entries = to_points(colors, space), to_points(palette, space)
+    labels = nearest(points, entries)
+    if colors.shape[1] == 4 and len(solid := np.flatnonzero(palette[:, 3] == 255)):
+        faded = (colors[:, 3] == 255) & (palette[labels, 3] < 255)
+        if faded.any():
+            labels[faded] = solid[nearest(points[faded], entries[solid])]
+    return labels
+
+
+def squared_errors(colors: Array, matched: Array) -> Array:
+    """Each color's squared error in levels, averaged over red, green and blue.
+
+    With opacity, it is the mean of the errors over black and over white.
+    """
+    gaps = to_points(colors, "rgb") - to_points(with_channels(matched, colors.shape[1]), "rgb")
+    return np.einsum("ij,ij->i", gaps, gaps) / 3
+
+
+def mean_squared_error(colors: Array, counts: Array, matched: Array) -> float:
+    return float((squared_errors(colors, matched) * counts).sum() / (counts.sum() or 1))
+
+
+def psnr(error: float) -> float:
+    return 10 * math.log10(255**2 / error) if error else math.inf
+
+
+def quality_of(error: float) -> int:
+    """From 0 to 100, which only an exact copy gets."""
+    return int(np.interp(psnr(error), _PSNRS, _QUALITIES)) + (not error)
