@@ -13,7 +13,7 @@ from fcmseg.engine.points import Block, RowPoints, as_matrix
 from fcmseg.engine.survey import Frame, refuse_non_finite
 from fcmseg.errors import InputError
 from fcmseg.image import Array
-from fcmseg.parallel import map_blocks
+from fcmseg.parallel import blocks, map_blocks
 
 Method = Literal["fcm", "pcm", "gk", "gmm"]
 
@@ -73,10 +73,18 @@ class Clusters:
         """Return the cluster, from 0, in which each row of X has its largest membership."""
         return self._assign(X, kernel.LABELS, 1)[0].astype(np.intp)
 
+    def entropy(self, X: ArrayLike) -> Array:
+        """Return the entropy of each row's memberships in nats: 0 if crisp, ln c if all equal."""
+        return entropy_of(as_shares(self._assign(X, kernel.SOFT, self.c)))
+
     def outliers(self, X: ArrayLike) -> Array:
         """Return which rows of X lie more than three cluster radii from every center."""
         assert self.spreads is not None
         return np.all(self.distances(X) > np.sqrt(_OUTLIER_SPREADS * self.spreads), axis=1)
+
+    def require_dimension(self, dimension: int) -> None:
+        if dimension != (expected := self.centers.shape[1]):
+            raise InputError(f"X has {dimension} columns, but the centers have {expected}")
 
     def summer(self, frame: Frame, *, costs: bool = False) -> Callable[[Block], Array]:
         """Return the pass that turns a block into the additive record of `kernel.sweep`."""
@@ -93,6 +101,21 @@ class Clusters:
             return record
 
         return sums
+
+    def mapper(self, frame: Frame, task: int) -> Callable[[Block], Array]:
+        """Return the pass that gives a block's SOFT, DISTANCES or LABELS, a column a point.
+
+        Distances are squared, and in the units of `frame`.
+        """
+        sweep = self._sweeper(frame, task)
+        height = 1 if task == kernel.LABELS else self.c
+
+        def values(block: Block) -> Array:
+            out = np.empty((height, len(block.X)), block.X.dtype)
+            sweep(block._replace(start=0), out)
+            return out
+
+        return values
 
     def _distance_unit(self, frame: Frame) -> float:
         return 1.0 if self.method == "gmm" else 1 / frame.scale
@@ -133,10 +156,7 @@ class Clusters:
 
     def _assign(self, X: ArrayLike, task: int, height: int) -> Array:
         points = RowPoints.over(as_matrix(X), clusters=self.c)
-        if points.dimension != self.centers.shape[1]:
-            raise InputError(
-                f"X has {points.dimension} columns, but the centers have {self.centers.shape[1]}"
-            )
+        self.require_dimension(points.dimension)
         sweep = self._sweeper(self._own_frame(), task)
         out = np.empty((height, points.count), points.dtype)
 
@@ -184,3 +204,24 @@ class Model(Clusters):
             f"{type(self).__name__}(method={self.method!r}, c={self.c}, m={self.m:g}, "
             f"objective={self.objective:.6g}, n_iter={self.n_iter}, converged={self.converged})"
         )
+
+
+def as_shares(typicalities: Array) -> Array:
+    """Scale values of shape (c, n) so that each point's sum to one."""
+    floored = np.maximum(typicalities, np.finfo(typicalities.dtype).tiny)
+    return floored / floored.sum(axis=0)
+
+
+def entropy_of(memberships: Array) -> Array:
+    """Each point's entropy in nats, from memberships of shape (c, n)."""
+    logarithms = np.maximum(memberships, np.finfo(memberships.dtype).tiny)
+    return np.abs(np.einsum("ji,ji->i", memberships, np.log(logarithms, out=logarithms)))
+
+
+def squared_gaps(first: Array, second: Array) -> Array:
+    """The squared distance from each of the first centers to each of the second."""
+    gaps = np.empty((len(first), len(second)))
+    for rows in blocks(len(first), max((1 << 16) // second.size, 1)):
+        offsets = first[rows, None] - second
+        gaps[rows] = np.einsum("ijk,ijk->ij", offsets, offsets)
+    return gaps

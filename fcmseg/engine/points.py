@@ -23,6 +23,7 @@ _UNWEIGHTED = np.empty(0)
 _MIN_BLOCK_WORK = 1 << 22  # About 0.1 ms, so that handing a block to a thread pays.
 _MAX_BLOCK_VALUES = 1 << 21
 _ENOUGH_BLOCKS = 256
+_CACHED_VALUES = 1 << 16
 
 
 class Block(NamedTuple):
@@ -43,6 +44,17 @@ class Block(NamedTuple):
     @property
     def rows(self) -> slice:
         return slice(self.start, self.start + len(self.X))
+
+    def pieces(self, values_each: int) -> list["Block"]:
+        """Cut the block so that an array of `values_each` values a row stays in cache."""
+        return [
+            Block(self.start + rows.start, self.X[rows], self.weights[rows])
+            for rows in blocks(len(self.X), max(_CACHED_VALUES // values_each, 256))
+        ]
+
+    def weighted(self, values: Array) -> Array:
+        """`values`, whose last axis runs along the rows, times the weights."""
+        return values * self.weights if len(self.weights) else values
 
 
 class Points(ABC):

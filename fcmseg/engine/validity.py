@@ -1,0 +1,162 @@
+"""How well a model describes some points."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fcmseg.engine.clusters import Clusters, as_shares, entropy_of, squared_gaps
+from fcmseg.engine.kernel import DISTANCES, LABELS, SOFT
+from fcmseg.engine.points import Block, Points, as_points
+from fcmseg.engine.silhouette import mean_silhouettes
+from fcmseg.image import Array
+from fcmseg.lazy import cached
+from fcmseg.parallel import limits
+
+Index = float | None
+
+
+@dataclass(frozen=True)
+class Validity:
+    """Validity indices. One that is undefined, as most are for a single cluster, is None.
+
+    Distances are Euclidean under every method, and typicalities are scaled to sum to one.
+
+    Attributes
+    ----------
+    partition_coefficient
+        The mean of the summed squared memberships, from 1/c to 1. Higher is crisper.
+    normalized_partition_coefficient
+        The same, stretched to run from 0 to 1.
+    partition_entropy
+        The mean entropy of the memberships in nats, from 0 to ln c. Lower is crisper.
+    xie_beni
+        J / (n times the least squared distance between centers). Lower is better.
+    fukuyama_sugeno
+        J minus the fuzzy scatter of the centers about the data's mean. Lower is better.
+    calinski_harabasz
+        The variance ratio of the hard labels. Higher is better.
+    """
+
+    partition_coefficient: float
+    normalized_partition_coefficient: Index
+    partition_entropy: float
+    xie_beni: Index
+    fukuyama_sugeno: float
+    calinski_harabasz: Index
+    _find_silhouettes: Callable[[], tuple[Index, Index]] = field(repr=False, compare=False)
+
+    @cached
+    def _silhouettes(self) -> tuple[Index, Index]:
+        return self._find_silhouettes()
+
+    @property
+    def silhouette(self) -> Index:
+        """The mean silhouette of the hard labels. Computed on first use, from all pairs of rows."""
+        return self._silhouettes[0]
+
+    @property
+    def fuzzy_silhouette(self) -> Index:
+        """The same, each point weighted by the gap between its two largest memberships."""
+        return self._silhouettes[1]
+
+    def as_dict(self, *, silhouettes: bool = True) -> dict[str, Index]:
+        """Return the indices by name."""
+        names = [entry.name for entry in fields(self) if entry.repr]
+        names += ["silhouette", "fuzzy_silhouette"] if silhouettes else []
+        return {name: getattr(self, name) for name in names}
+
+
+def validity(
+    X: ArrayLike | Points,
+    model: Clusters,
+    *,
+    weights: ArrayLike | None = None,
+    threads: int | None = None,
+) -> Validity:
+    """Measure how well `model` describes X.
+
+    Parameters
+    ----------
+    X
+        Shape (n, d). It need not be the data that the model was fitted to.
+    model
+        What `cluster` returned.
+    weights
+        Shape (n,). A weight of 3 counts as three copies of the row.
+    threads
+        By default, one for each core.
+
+    Examples
+    --------
+    >>> from fcmseg.engine.fit import cluster
+    >>> X = [0, 1, 2, 10, 11, 12]
+    >>> round(validity(X, cluster(X, c=2)).partition_coefficient, 4)
+    0.9865
+    """
+    points = as_points(X, weights, model.c)
+    model.require_dimension(points.dimension)
+    with limits(threads):
+        return Validity(
+            **partition_indices(points, model),  # type: ignore[arg-type]
+            calinski_harabasz=_calinski_harabasz(points, model),
+            _find_silhouettes=partial(mean_silhouettes, points, model, threads),
+        )
+
+
+def partition_indices(points: Points, model: Clusters) -> dict[str, Index]:
+    """The indices that one pass gives, by name."""
+    survey, c = points.survey, model.c
+    soft = model.mapper(survey.frame, SOFT)
+    squared = Clusters(m=model.m, centers=model.centers).mapper(survey.frame, DISTANCES)
+
+    def sums(piece: Block) -> Array:
+        u = as_shares(soft(piece)) if model.method == "pcm" else soft(piece)
+        squares = u * u
+        pull = squares if model.m == 2 else u.astype(np.float64) ** model.m
+        costs = np.einsum("ji,ji->i", pull, squared(piece))
+        rows = np.vstack([squares.sum(axis=0), entropy_of(u), costs, pull])
+        return piece.weighted(rows).sum(axis=1, dtype=np.float64)
+
+    summed = points.reduce(lambda block: np.sum([sums(one) for one in block.pieces(c)], axis=0))
+    coefficient, entropy = (summed[:2] / survey.weight).tolist()
+    objective = float(summed[2]) / survey.frame.scale**2
+    separation = float(summed[3:] @ np.square(model.centers - survey.mean).sum(axis=1))
+    gaps = squared_gaps(model.centers, model.centers)[~np.eye(c, dtype=bool)]
+    least_gap = float(gaps.min(initial=math.inf))
+    return {
+        "partition_coefficient": coefficient,
+        "normalized_partition_coefficient": normalized_coefficient(coefficient, c),
+        "partition_entropy": entropy,
+        "xie_beni": objective / survey.weight / least_gap if 0 < least_gap < math.inf else None,
+        "fukuyama_sugeno": objective - separation,
+    }
+
+
+def normalized_coefficient(coefficient: float, c: int) -> Index:
+    return (c * coefficient - 1) / (c - 1) if c > 1 else None
+
+
+def _calinski_harabasz(points: Points, model: Clusters) -> Index:
+    survey, c = points.survey, model.c
+    label = model.mapper(survey.frame, LABELS)
+
+    def sums(block: Block) -> Array:
+        labels = label(block)[0].astype(np.intp)
+        offsets = (block.X - model.centers[labels]).T
+        rows = np.ones(len(labels)), np.einsum("ki,ki->i", offsets, offsets), *offsets
+        return np.column_stack([np.bincount(labels, block.weighted(row), c) for row in rows])
+
+    summed = points.reduce(sums)
+    used = summed[:, 0] > 0
+    sizes, shifts = summed[used, 0], summed[used, 2:] / summed[used, :1]
+    within = summed[:, 1].sum() - sizes @ np.square(shifts).sum(axis=1)
+    between = sizes @ np.square(model.centers[used] + shifts - survey.mean).sum(axis=1)
+    n = max(survey.weight, survey.count)  # Weights below one are shares, not counts.
+    if len(sizes) < 2 or n <= len(sizes):
+        return None
+    within = max(within, between * np.finfo(np.float64).eps)  # A perfect fit stays finite.
+    return float(between / within * (n - len(sizes)) / (len(sizes) - 1))
