@@ -1,0 +1,1 @@
+"""What needs an element's neighbors: noise, smoothing and the bias field, in any dimension."""

@@ -1,0 +1,120 @@
+"""Estimate the smooth gain that uneven coils or lighting lay over an image."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from fcmseg.engine.fit import cluster
+from fcmseg.errors import TooFewPointsError
+from fcmseg.image import Array, Mask
+from fcmseg.spatial.samples import Lattice, faces, lattice, levelness
+from fcmseg.spatial.spline import Spline
+
+_SAMPLES = 30_000
+_ORDER = 3  # Of the penalized derivative: ramps and a coil's central glow cost nothing.
+_STIFFNESS = 10.0
+_SLACK = 0.003
+_LEAST_DEVIATION = 0.01
+_RESTARTS = (2, 4)
+_SCHEDULE = (1e3, 1e3, 1e2, 1e2, 10, 10, 3, 1, 1, 1, 1, 1)  # Stiff first, while classes are unsure.
+
+
+def estimate_bias(
+    data: Array,
+    inside: Mask | None,
+    spacing: Sequence[float] | None,
+    c: int,
+    scale: float | None = None,
+) -> Array:
+    """Find one smooth gain for all channels, under which the image falls into `c` tight classes.
+
+    Parameters
+    ----------
+    data
+        Values that grow with the signal from 0, shaped `(*shape, channels)`.
+    inside
+        The elements that take part. None means all.
+    spacing
+        An element's size along each axis. None means 1.
+    c
+        The number of classes.
+    scale
+        The distance over which the gain can change, in the unit of `spacing`. None means a
+        quarter of the longest side.
+
+    Returns
+    -------
+    ndarray
+        A positive float32 field shaped `shape`, about 1 on average. Divide by it.
+    """
+    planes = np.moveaxis(data, -1, 0)
+    inside = np.broadcast_to(True, data.shape[:-1]) if inside is None else inside
+    spacing = spacing or (1.0,) * inside.ndim
+    grid = lattice(inside, spacing, _SAMPLES)
+    weights = levelness(grid, planes, inside, faces(inside.shape, spacing))
+    spline = Spline.over(inside.shape, spacing, scale)
+    return spline.field(fit_bias(spline, grid, grid.take(planes), weights, c, shared=True)[0])
+
+
+def fit_bias(
+    spline: Spline, grid: Lattice, values: Array, weights: Array, c: int, *, shared: bool = False
+) -> Array:
+    """Alternate between clustering the corrected samples and fitting what is left to the spline.
+
+    The fit is to logarithms. Each class counts by how tight it is, so that a scan's white matter
+    leads and its fluid, where noise is as large as the signal, has almost no say.
+
+    Returns
+    -------
+    ndarray
+        The spline's coefficients for each channel, or one row of them if they are `shared`.
+    """
+    spline = spline.at(grid)
+    signal = values.mean(axis=1, keepdims=True) if shared else values
+    logs = np.log(np.maximum(signal, np.finfo(np.float32).tiny), dtype=np.float64)
+    penalty = _STIFFNESS * (spline.roughness(_ORDER) + _SLACK * spline.roughness(1))
+    weights = weights * (spline.cells * grid.inside.mean() / weights.sum())
+    units = np.maximum(values.std(axis=0), np.finfo(np.float32).tiny)
+    coefficients = np.zeros((signal.shape[1], len(penalty)))
+    gains, model = np.zeros_like(logs), None
+    for step, stiffness in enumerate(_SCHEDULE):
+        corrected = values / units / np.exp(gains, dtype=np.float32)
+        start = None if model is None or step in _RESTARTS else model.centers
+        try:
+            model = cluster(corrected, c, m=2, weights=weights, init=start, tol=2e-3)
+        except TooFewPointsError:  # So few values have no gain laid over them.
+            break
+        memberships = model.memberships(corrected)
+        labels, sureness = memberships.argmax(axis=1), reduce(np.maximum, memberships.T) ** 2
+        for channel, (log, gain) in enumerate(zip(logs.T, gains.T, strict=True)):
+            trust = _trust(log - gain, labels, weights * sureness * (signal[:, channel] > 0), c)
+            fitted = _solve(spline, grid, log, labels, trust, stiffness * penalty)
+            gain[:] = spline.evaluate(fitted)[grid.inside]
+            coefficients[channel] = fitted - gain.mean()  # The splines sum to one everywhere.
+            gain -= gain.mean()
+    return coefficients
+
+
+def _trust(logs: Array, labels: Array, weights: Array, c: int) -> Array:
+    """Weights for a robust fit: by the precision of a sample's class, and less for its strays."""
+    totals = np.bincount(labels, weights, c) + 1e-30
+    residuals = logs - (np.bincount(labels, weights * logs, c) / totals)[labels]
+    deviations = 1.25 * np.bincount(labels, weights * np.abs(residuals), c) / totals
+    variances = np.square(np.maximum(deviations, _LEAST_DEVIATION))[labels]
+    return weights / (variances + np.square(residuals) / 4)
+
+
+def _solve(
+    spline: Spline, grid: Lattice, logs: Array, labels: Array, weights: Array, penalty: Array
+) -> Array:
+    """Fit the field and the classes' levels at once: in turns, they would trade off slowly."""
+    normal = spline.gram(grid.spread(weights)) + penalty
+    right = spline.project(grid.spread(weights * logs))
+    for label in np.flatnonzero(np.bincount(labels, weights)):
+        own = weights * (labels == label)
+        overlap = spline.project(grid.spread(own))
+        normal -= np.outer(overlap, overlap / own.sum())
+        right -= overlap * ((own * logs).sum() / own.sum())
+    normal[np.diag_indices(len(normal))] += 1e-4  # Pins the field's level, which is free.
+    return np.linalg.solve(normal, right)

@@ -1,0 +1,91 @@
+"""A regular subsample of an image, which knows how level the image is around each point."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fcmseg.image import Array, Mask
+from fcmseg.spatial.tiles import fine_axes
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    """Evenly spaced points, of which those in the mask count."""
+
+    places: tuple[Array, ...]  # The elements that are sampled along each axis.
+    inside: Mask  # Shaped like the lattice.
+    points: tuple[Array, ...]  # The image's index of each point in the mask.
+    spacing: tuple[float, ...]
+
+    def take(self, planes: Array) -> Array:
+        """The values of `(channels, *shape)` planes at the points, shaped `(n, channels)`."""
+        return np.stack([plane[self.points] for plane in planes], axis=1).astype(np.float32)
+
+    def spread(self, values: Array) -> Array:
+        """One value a point, laid out on the lattice with 0 outside the mask."""
+        grid = np.zeros(self.inside.shape, values.dtype)
+        grid[self.inside] = values
+        return grid
+
+    def blur(self, grid: Array, width: float) -> Array:
+        """The Gaussian-weighted mean of `grid`, laid out on the lattice, around each point."""
+        kernels = []
+        for size, step in zip(grid.shape, self.spacing, strict=True):
+            gaps = np.subtract.outer(range(size), range(size)) * step / width
+            kernel = np.exp(-np.square(gaps) / 2)
+            kernels.append(kernel / kernel.sum(axis=0))
+        return contract(grid, kernels)[self.inside]
+
+    def around(self, planes: Array, inside: Mask, offsets: Array) -> tuple[Array, Mask]:
+        """The values at each offset, `(offsets, n, channels)`, and which of them are inside."""
+        values, known = [], []
+        for offset in offsets:
+            moved = [point + step for point, step in zip(self.points, offset, strict=True)]
+            index = tuple(p.clip(0, size - 1) for p, size in zip(moved, inside.shape, strict=True))
+            within = np.all([a == b for a, b in zip(moved, index, strict=True)], axis=0)
+            known.append(within & inside[index])
+            values.append(np.stack([plane[index] for plane in planes], axis=1))
+        return np.array(values, np.float32), np.array(known)
+
+
+def lattice(inside: Mask, spacing: Sequence[float], count: int) -> Lattice:
+    """Pick about `count` elements of the mask, as evenly spaced as whole steps allow."""
+    total, strides = np.count_nonzero(inside), np.ones(inside.ndim, int)
+    while total > 1.3 * count * strides.prod():
+        can_grow = 8 * strides < np.array(inside.shape)
+        if not can_grow.any():
+            break
+        strides[np.where(can_grow, (strides + 1) * np.array(spacing), np.inf).argmin()] += 1
+    starts = (np.array(inside.shape) - 1) % strides // 2
+    places = tuple(map(np.arange, starts, inside.shape, strides))
+    picked = inside[np.ix_(*places)]
+    points = tuple(p[i] for p, i in zip(places, picked.nonzero(), strict=True))
+    return Lattice(places, picked, points, tuple((strides * np.array(spacing)).tolist()))
+
+
+def faces(shape: Sequence[int], spacing: Sequence[float]) -> Array:
+    """Offsets to the nearest neighbors: forward along each fine axis, then backward."""
+    forward = np.eye(len(shape), dtype=int)[fine_axes(shape, spacing)]
+    return np.concatenate([forward, -forward])
+
+
+def levelness(grid: Lattice, planes: Array, inside: Mask, offsets: Array) -> Array:
+    """A weight for each point: near 1 within a region, near 0 on an edge or a thin line.
+
+    Elements that straddle an edge hold a mixture, which says nothing of either region's value.
+    """
+    values = grid.take(planes)
+    neighbors, known = grid.around(planes, inside, offsets)
+    spread = np.maximum(values.std(axis=0), np.finfo(np.float32).tiny)
+    steps = np.where(known, np.square((neighbors - values) / spread).mean(axis=2), 1)
+    roughness = steps.sum(axis=0) / max(len(offsets), 1)
+    usual = max(float(np.quantile(roughness, 0.35)), 1e-3)
+    return 1 / np.square(1 + np.square(roughness / (2 * usual)))
+
+
+def contract(values: Array, matrices: Sequence[Array]) -> Array:
+    """Multiply each axis of `values` by a matrix of its own."""
+    for matrix in matrices:
+        values = np.tensordot(values, matrix, (0, 0))
+    return values
