@@ -1,5 +1,6 @@
 """Masks and further channels, brought onto an image's grid without resampling."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -12,8 +13,10 @@ from fcmseg.load.faults import reading
 from fcmseg.load.limits import describe_shape
 from fcmseg.load.source import read
 
+Move = Callable[[Array], Array]
+
 _TOLERANCE = 0.05  # Voxels. Headers are float32, and tools round them further.
-_MOST_PAINTED_LEVELS = 8
+_NEARLY_WHITE, _MOST_PAINTED_LEVELS = 230, 8
 
 
 def load_aligned(source: Any, image: Image) -> Image:
@@ -73,15 +76,14 @@ def _inside(mask: Image) -> Mask:
         values = np.maximum(values, mask.data[..., channel])
     if mask.valid is not None:
         values = np.where(mask.valid, values, 0)
-    peak = max(values.max().item(), 0)
     if values.dtype.kind == "f":
-        return values > min(peak, 1) / 2
+        return values > 0.5
     # JPEG ringing and brush edges leave many dark levels; a label picture has few, or no white.
-    if mask.kind == "picture" and values.dtype == np.uint8 and peak > 230:
+    if mask.kind == "picture" and values.dtype == np.uint8 and values.max() > _NEARLY_WHITE:
         levels = np.zeros(256, bool)
         levels[values] = True
         if levels.sum() > _MOST_PAINTED_LEVELS:
-            return values > peak // 2
+            return values > 127
     return values > 0
 
 
@@ -115,7 +117,7 @@ def _align(other: Image, image: Image, role: str) -> Image:
     )
 
 
-def _reorientation(other: Image, image: Image) -> Any:
+def _reorientation(other: Image, image: Image) -> Move | None:
     """The transposition and flips that lay one scan's voxels on another's, or None."""
     assert other.affine is not None and image.affine is not None
     to_other = np.linalg.solve(other.affine, image.affine)
@@ -131,7 +133,7 @@ def _reorientation(other: Image, image: Image) -> Any:
     return lambda data: np.flip(data.transpose(*axes, 3), tuple(np.flatnonzero(flipped)))
 
 
-def _reshaping(other: Image, image: Image) -> Any:
+def _reshaping(other: Image, image: Image) -> Move | None:
     """Without positions only shapes can be compared, and axes of length one say nothing."""
     wanted = [length for length in image.shape if length > 1]
     found = [length for length in other.shape if length > 1]

@@ -39,8 +39,9 @@ def picture_image(
     if alpha is not None:
         valid = alpha > 0 if valid is None else valid & (alpha > 0)
     valid = finite_among(data, valid)
-    shared = not data.flags.writeable or (borrowed and np.may_share_memory(data, pixels))
-    if shared and (profile or valid is not None):
+    edited = bool(profile) or space == "lab" or valid is not None
+    # Read-only pixels would have every kernel compiled a second time.
+    if not data.flags.writeable or (edited and borrowed and np.may_share_memory(data, pixels)):
         data = data.copy()
     data, color_notes = to_srgb(data, space, profile)
     value_range = _value_range(data, valid)
@@ -117,7 +118,7 @@ def _value_range(data: Array, valid: Mask | None) -> tuple[float, float]:
     white = full_scale(data.dtype)
     if data.dtype == np.uint8 or (valid is not None and not valid.any()):
         return 0, white
-    shown = data if valid is None else data[valid]
+    shown = data if valid is None else data.reshape(valid.size, -1).compress(valid.ravel(), axis=0)
     low, high = shown.min().item(), shown.max().item()
     if data.dtype.kind != "f" and data.dtype != np.uint16:  # No convention says what is white.
         return (low, high) if low < high else (min(low, 0), max(high, 1))

@@ -35,6 +35,8 @@ def read_scan(path: StrPath, channel_axis: int | None) -> Image:
             raise InputError(f"its other half, {half.name}, is missing; put the two side by side")
     try:
         scan = nibabel.load(Path(path).absolute())
+    except FileNotFoundError as error:  # It exists, but nibabel looked for another spelling.
+        raise InputError("its extension mixes upper and lower case; rename it") from error
     except ImageFileError as error:
         raise InputError(
             "is not the NIfTI, Analyze or MGZ file that its name says, or is cut short; "

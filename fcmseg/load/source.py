@@ -30,9 +30,9 @@ def load_image(
     Parameters
     ----------
     source
-        A path, the bytes of a picture file, an array, or a Pillow or nibabel image. It is never
-        modified. A 2-D array is a gray picture, and `(height, width, 3 or 4)` of uint8, uint16
-        or floats is a color one.
+        A path, a picture's bytes or open file, an array, or a Pillow or nibabel image. It is
+        never modified. A 2-D array is a gray picture, and `(height, width, 3 or 4)` of uint8,
+        uint16 or floats is a color one.
     channel_axis
         The axis that holds channels, where the source does not declare one.
     spacing
@@ -59,6 +59,8 @@ def read(source: Any, channel_axis: int | None = None, *, companion: bool = Fals
         return _read_path(source, channel_axis, scan_axis)
     if isinstance(source, bytes | bytearray):
         return _read_stream(io.BytesIO(source), channel_axis)
+    if isinstance(source, io.BufferedIOBase):
+        return _read_stream(io.BytesIO(source.read()), channel_axis)
     if _is_instance(source, "PIL.Image", "Image"):
         from fcmseg.load.pillow import from_pillow
 
@@ -120,17 +122,15 @@ def _read_stream(file: BinaryIO, channel_axis: int | None) -> Image:
 
 def _from_array(source: Any, channel_axis: int | None, companion: bool) -> Image:
     values = as_numbers(source)
-    could_be_color = values.ndim == 3 and values.dtype.char in "BHfd"
-    if channel_axis is None and could_be_color and values.shape[2] in (3, 4) and not companion:
-        channel_axis, picture = -1, True
-    else:
-        picture = channel_axis is None and values.ndim == 2 and not companion
+    is_binary = getattr(source, "dtype", None) == np.dtype(bool)
+    color = values.shape[2:] in ((3,), (4,)) and values.dtype.char in "BHfd" and not is_binary
+    picture = channel_axis is None and not companion and (color or values.ndim == 2)
+    channel_axis = -1 if picture and color else channel_axis
     data, valid = channels_last(values, channel_axis), None
     if _is_instance(source, "numpy.ma", "MaskedArray"):
         valid = np.asarray(~channels_last(np.ma.getmaskarray(source), channel_axis).any(axis=-1))
     if not picture:
         return array_image(data, valid)
-    is_binary = getattr(source, "dtype", None) == np.dtype(bool)
     return picture_image(data.view(bool) if is_binary else data, valid=valid, borrowed=True)
 
 

@@ -35,10 +35,11 @@ _BEST_RATIOS = {
 }
 # tifffile only logs these, and goes on with fewer pages or with zeros.
 _LOST_PAGES = re.compile(
-    "invalid page offset|invalid offset to|corrupted tag list|corrupted file|data are zeroed"
-    "|failed to reshape|segments, got|incorrect Strip"
+    "invalid page offset|invalid offset to|corrupted tag list|data are zeroed"
+    "|<asarray> failed to reshape|segments, got"
 )
 _OME_FILE_NAMES = re.compile(r'UUID FileName="([^"]*)"')
+_ROOM_FOR_TAGS = 1 << 20
 _NODATA_TAG = 42113
 
 
@@ -114,6 +115,9 @@ def _decode(tiff: Any, parts: list[Any]) -> Array:
     check_values(shape)
     for part in parts:
         _check_whole(part, tiff.filehandle.size)
+    # An editor may leave a stack's description on one slice of it; then no data is left over.
+    if "corrupted file" in library_log():
+        check_holds(tiff.filehandle.size, 2 * len(parts) * first.nbytes + _ROOM_FOR_TAGS)
     values = np.empty(shape, first.dtype)
     for part, out in zip(parts, values, strict=True):
         part.asarray(out=out, maxworkers=thread_count())

@@ -17,6 +17,8 @@ _METERS = {
 _UNIT_NAMES = {1e-6: "µm", 1e-10: "Å", 1.0: "m", 0.0254: "in"}
 _TIME_UNITS = ("ns", "µs", "us", "ms", "msec", "s", "sec", "min", "h", "hr", "hour", "d", "day")
 
+_WRITABLE_AXES = {"imagej": ("", "Z", "T", "TZ"), "ome": ("", "Z", "T", "TZ", "ZT")}
+
 _SCALE, _TIEPOINTS, _MATRIX, _RPC = 33550, 33922, 34264, 50844
 _KEYS, _DOUBLES, _TEXTS = 34735, 34736, 34737
 _MODEL_KEY, _RASTER_KEY, _GEOGRAPHIC_KEY = 1024, 1025, 2048
@@ -43,7 +45,8 @@ def placement(
 
     There is no spacing unless every axis has a length, which a time axis never does.
     """
-    geometry: dict[str, Any] = {"flavor": flavor, "axes": axes}
+    fits = flavor not in _WRITABLE_AXES or axes[:-2] in _WRITABLE_AXES[flavor]
+    geometry: dict[str, Any] = {"flavor": flavor if fits else "plain", "axes": axes}
     declared: Sizes = {}
     if flavor == "geo":
         declared = _georeferencing(page.tags, geometry)
@@ -75,8 +78,8 @@ def _imagej_sizes(tiff: Any, page: Any) -> Sizes:
     for axis in "XY":
         pixels, length = page.tags.valueof(f"{axis}Resolution", (1, 1))
         sizes[axis] = (length / pixels if pixels else 0, metadata.get(f"{axis.lower()}unit", unit))
-    # ImageJ leaves the step out where it is one.
-    sizes["Z"] = (abs(float(metadata.get("spacing", 1))), metadata.get("zunit", unit))
+    if unit or "spacing" in metadata:  # In a calibrated stack, ImageJ leaves out a step of one.
+        sizes["Z"] = (abs(float(metadata.get("spacing", 1))), metadata.get("zunit", unit))
     return sizes
 
 

@@ -60,7 +60,11 @@ def test_every_format_gives_the_same_picture(format):
     image = load_image(encode(RGB, format, **({} if format == "TIFF" else {"quality": 95})))
     assert error(image, RGB) < 2
     assert (image.kind, image.format, image.value_range) == ("picture", "png", (0, 255))
-    assert image.data.dtype == np.uint8 and image.data.flags.c_contiguous
+    assert (
+        image.data.dtype == np.uint8
+        and image.data.flags.c_contiguous
+        and image.data.flags.writeable
+    )
     assert image.valid is None and image.alpha is None and not image.notes
 
 
@@ -216,7 +220,8 @@ def test_only_the_first_frame_is_read(format):
 def test_a_name_does_not_decide_the_format(tmp_path):
     path = tmp_path / "été 1.2.JPG"
     path.write_bytes(encode(RGB[:1, :1], "PNG"))
-    assert error(load_image(path), RGB[:1, :1]) == 0
+    with path.open("rb") as file:
+        assert error(load_image(path), RGB[:1, :1]) == error(load_image(file), RGB[:1, :1]) == 0
 
 
 def test_megabytes_of_metadata_do_not_matter():

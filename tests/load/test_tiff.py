@@ -1,3 +1,4 @@
+import contextlib
 import io
 
 import numpy as np
@@ -111,6 +112,11 @@ def test_an_unknown_step_gives_no_physical_size():
     assert image.spacing is None and image.unit is None
 
 
+def test_a_print_resolution_is_no_spacing():
+    content = tiff(VALUES, imagej=True, resolution=(72, 72), metadata={"axes": "ZYX"})
+    assert load_image(content).spacing is None
+
+
 def test_one_file_of_an_ome_set_is_refused():
     plane = '<TiffData FirstZ="{0}"><UUID FileName="{0}.tif">{0}</UUID></TiffData>'
     planes = plane.format(0) + plane.format(1)
@@ -121,13 +127,27 @@ def test_one_file_of_an_ome_set_is_refused():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"imagej": True}, {"ome": True}, {"metadata": None, "compression": "zlib"}]
+    "options",
+    [
+        {},
+        {"metadata": None},
+        {"metadata": None, "compression": "lzw"},
+        {"imagej": True, "metadata": {"axes": "ZYX"}},
+        {"ome": True, "metadata": {"axes": "ZYX"}},
+    ],
 )
-@pytest.mark.parametrize("kept", [0.3, 0.55, 0.8])
-def test_a_truncated_stack_does_not_pass_for_a_smaller_one(options, kept):
-    content = tiff(np.tile(VALUES, (2, 4, 4)), photometric="minisblack", **options)
-    with pytest.raises(InputError):
-        load_image(content[: int(len(content) * kept)])
+def test_a_truncated_stack_does_not_pass_for_a_smaller_one(options):
+    stack = np.tile(VALUES, (2, 1, 1))
+    content = tiff(stack, photometric="minisblack", **options)
+    for length in range(8, len(content), 97):
+        with contextlib.suppress(InputError):
+            assert np.array_equal(load_image(content[:length]).data[..., 0], stack), length
+
+
+@pytest.mark.parametrize("stale", ["ImageJ=1.54f\nimages=9\nslices=9\n", '{"shape": [33, 47]}'])
+def test_a_slice_or_crop_that_kept_the_old_description(stale):
+    image = load_image(tiff(GRAY, description=stale, metadata=None))
+    assert np.array_equal(image.data[..., 0], GRAY)
 
 
 @pytest.mark.parametrize(("side", "message"), [(15000, "holds less"), (60000, "over the limit")])

@@ -62,6 +62,29 @@ def test_declared_axes_and_spacing_are_read_and_kept(tmp_path, flavor, values, a
     assert path.read_bytes() == again.read_bytes() and b"PRIVATE" not in path.read_bytes()
 
 
+@pytest.mark.parametrize("flavor", ["imagej", "ome", "geo"])
+@pytest.mark.parametrize("channels", [3, 4])
+def test_a_picture_in_class_colors_stays_one(tmp_path, flavor, channels):
+    path, gray = tmp_path / "a.tif", STACK[0, 0, :1]
+    source = scene(path, gray) if flavor == "geo" else microscope_file(path, flavor, gray[0], "YX")
+    image = load_image(source)
+    colors = np.moveaxis(STACK[0, 0, :channels] % 255 + 1, 0, -1).astype(np.uint8)
+    write_tiff(path, colors, image)
+    written = load_image(path)
+    assert (written.kind, written.spacing) == ("picture", image.spacing)
+    assert np.array_equal(written.data, colors[..., :3])
+    assert (written.alpha is None) == (channels == 3)
+
+
+def test_axes_that_imagej_cannot_be_given_are_still_kept(tmp_path):
+    stated = "ImageJ=1.54f\nimages=6\nslices=2\nframes=3\norder=ctz\n"
+    pages = STACK[:, :, 0].reshape(6, 20, 30)
+    tifffile.imwrite(path := tmp_path / "a.tif", pages, description=stated, metadata=None)
+    image = load_image(path)
+    write_tiff(path, image.data, image)
+    assert load_image(path).geometry["axes"] == image.geometry["axes"] == "ZTYX"
+
+
 def test_a_plain_stack_of_three_does_not_come_back_as_color(tmp_path):
     tifffile.imwrite(path := tmp_path / "a.tif", STACK[0, :, 0], photometric="minisblack")
     image = load_image(path)
