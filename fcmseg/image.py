@@ -1,7 +1,9 @@
 """A loaded input: its values, which of them count, and where they lie."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -70,3 +72,10 @@ class Scene:
     mask: Mask | None = None
     exclude: Mask | None = None
     priors: Array | None = None  # (*shape, classes)
+
+    @property
+    def inside(self) -> Mask | None:
+        """What is valid, in the mask and not excluded. None where that is everything."""
+        kept = self.image.valid, self.mask, None if self.exclude is None else ~self.exclude
+        masks = [mask for mask in kept if mask is not None]
+        return reduce(operator.and_, masks) if masks else None

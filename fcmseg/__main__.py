@@ -1,0 +1,3 @@
+from fcmseg.cli.main import run
+
+run()

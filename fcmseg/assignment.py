@@ -1,0 +1,64 @@
+"""What a recipe finds in an image. Every map and figure of a result derives from it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fcmseg.engine.points import RowPoints
+from fcmseg.image import Array, Image, Mask
+from fcmseg.lazy import cached
+from fcmseg.maps.layout import Layout
+from fcmseg.maps.ranking import Ranking, rank
+from fcmseg.maps.soft import Soft
+from fcmseg.model import ImageModel
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Assignment:
+    """A fitted model and the rows of the image that it was applied to.
+
+    Attributes
+    ----------
+    layout, points
+        Where the rows lie, and their features in the model's space.
+    centers
+        In the input's units.
+    soft_rows
+        Gives soft values, shaped (c, rows), for a slice of rows. None: the model's memberships.
+    extras
+        Further maps by name, such as "bias", each made on demand and zero outside the mask.
+    details
+        Further entries for the summary, such as "quality".
+    notes
+        What the user should be told.
+    """
+
+    image: Image
+    layout: Layout
+    points: RowPoints
+    model: ImageModel
+    centers: Array
+    margin: float
+    soft_rows: Callable[[slice], Array] | None = None
+    extras: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
+    details: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @cached
+    def soft(self) -> Soft:
+        return Soft(self.layout, self.model.c, self.soft_rows or self._memberships)
+
+    @cached
+    def ranking(self) -> Ranking:
+        return rank(self.soft, self.margin, self.outliers if self.model.method == "pcm" else None)
+
+    def outliers(self, rows: slice) -> Mask:
+        return self.model.outliers(self.points.read(rows))
+
+    def inside(self) -> Mask:
+        return self.layout.paint(np.ones(self.layout.rows, bool))
+
+    def _memberships(self, rows: slice) -> Array:
+        return self.model.memberships(self.points.read(rows)).T

@@ -1,0 +1,1 @@
+"""The command. Its modules import neither NumPy nor numba until there is work to do."""

@@ -1,0 +1,57 @@
+"""The `fcmseg` command and its subcommands."""
+
+import gc
+import os
+import sys
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import click
+
+from fcmseg.cli.segment import segment
+from fcmseg.version import __version__
+
+
+class _SegmentByDefault(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args and args[0] not in (*self.commands, *ctx.help_option_names, "--version"):
+            args = ["segment", *args]
+        return super().parse_args(ctx, args)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        segment.format_options(ctx, formatter)
+        self.format_commands(ctx, formatter)
+
+
+@click.group(
+    cls=_SegmentByDefault,
+    commands=[segment],
+    options_metavar="[COMMAND]",
+    subcommand_metavar="INPUT... [OPTIONS]",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__)
+def main() -> None:
+    """Segment photos, brain MRI and arrays with fuzzy c-means.
+
+    \b
+      fcmseg photo.jpg --c 5
+      fcmseg t1.nii.gz
+    """
+
+
+def run() -> NoReturn:
+    """The entry point, which trims what Python itself adds to a short run."""
+    # The work runs on fcmseg's own threads; OpenBLAS's would only spin beside them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing numba makes several hundred thousand objects, and no garbage.
+    gc.set_threshold(500_000)
+    status: Any = 0
+    try:
+        main(prog_name="fcmseg")
+    except SystemExit as ending:
+        status = ending.code
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(status or 0)  # Every file is closed, and tearing numba down takes a tenth of a run.

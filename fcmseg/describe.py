@@ -1,0 +1,78 @@
+"""An assignment in figures: the body of summary.json."""
+
+import math
+from typing import Any
+
+from fcmseg.assignment import Assignment
+from fcmseg.engine.validity import partition_indices
+from fcmseg.image import Array, Image
+from fcmseg.model import ImageModel
+from fcmseg.render.colors import class_colors, hex_code
+from fcmseg.summary import FORMAT_VERSION, Summary
+
+
+def describe(found: Assignment) -> Summary:
+    """All of a summary but where the result came from and which files it has."""
+    image, model, ranking = found.image, found.model, found.ranking
+    total = float(ranking.label_totals.sum())
+    return {
+        "format_version": FORMAT_VERSION,
+        "image": {
+            "shape": list(image.shape),
+            "channels": image.channels,
+            "spacing": image.spacing and [float(size) for size in image.spacing],
+            "unit": image.unit,
+            "segmented": round(total),
+        },
+        "parameters": {
+            "preset": model.preset,
+            "c": model.c,
+            "m": model.m,
+            "method": model.method,
+            "margin": found.margin,
+            **model.settings,
+        },
+        "model": model.to_json(),
+        "classes": describe_classes(
+            image, model, found.centers, ranking.label_totals, ranking.soft_totals
+        ),
+        "between_share": ranking.between_total / total,
+        "validity": partition_indices(found.points, model),
+        "objective": model.objective if math.isfinite(model.objective) else None,
+        "n_iter": model.n_iter,
+        "converged": model.converged,
+        **found.details,
+        "notes": [*image.notes, *found.notes],
+    }
+
+
+def describe_classes(
+    image: Image, model: ImageModel, centers: Array, counted: Array, summed: Array
+) -> list[dict[str, Any]]:
+    """One record a class, from its `counted` labels and `summed` soft values."""
+    size_key, element_size = _element_size(image)
+    records = []
+    for j, color in enumerate(class_colors(image, centers)):
+        record = {
+            "label": j + 1,
+            "name": model.class_names[j],
+            "center": centers[j].tolist(),
+            "share": float(counted[j] / counted.sum()),
+        }
+        if image.kind != "scan":
+            record["color"] = hex_code(color)
+        if size_key:
+            record[size_key] = float(summed[j] * element_size)
+            record[f"label_{size_key}"] = float(counted[j] * element_size)
+        records.append(record)
+    return records
+
+
+def _element_size(image: Image) -> tuple[str | None, float]:
+    """The summary's key for a class's size, and the size of one element under that key."""
+    if image.spacing is None or image.unit is None or len(image.shape) not in (2, 3):
+        return None, 0.0
+    size = math.prod(image.spacing)
+    if len(image.shape) == 2:
+        return "area", size
+    return ("volume_ml", size / 1000) if image.unit == "mm" else ("volume", size)

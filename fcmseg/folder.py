@@ -1,0 +1,118 @@
+"""A result's folder: what it holds, what may be replaced, and writing it so that nothing is lost."""
+
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fcmseg.errors import InputError, OutputError
+from fcmseg.summary import (
+    SUMMARY_NAME,
+    Summary,
+    checksum,
+    encode_summary,
+    fingerprint_files,
+    read_summary,
+)
+from fcmseg.write.staging import commit_folder, explained, locked, stage, tidy
+
+
+@dataclass(frozen=True)
+class ResultFolder:
+    """The place for the result that `origin` describes.
+
+    `origin` holds a summary's `input`, `options` and `version`: all that decides the result.
+    """
+
+    path: Path
+    origin: Mapping[str, Any]
+    overwrite: bool = False
+    inputs: Container[Path] = ()
+
+    def finished(self) -> Summary | None:
+        """The summary if this very result is there, whole. Raises if what is there must stay."""
+        with explained(self.path):
+            tidy(self._parent)
+            tidy(self.path)
+            with locked(self._parent):
+                earlier = self._earlier()
+                if not earlier or self._check(earlier):
+                    return None
+                whole = all((self.path / name).exists() for name in earlier["files"])
+        same = all(earlier.get(key) == self.origin[key] for key in ("options", "version"))
+        return earlier if whole and same else None
+
+    def write(self, summary: Summary, fill: Callable[[Path], None]) -> Summary:
+        """Commit the files that `fill` puts in a folder. Returns the summary as written."""
+        # An existing folder may be a mount point, or lie in one that cannot be written.
+        home = self.path.resolve() if self.path.exists() else self._parent
+        with explained(self.path), stage(home) as staged:
+            fill(staged)
+            files = {file.name: fingerprint_files(file) for file in sorted(staged.iterdir())}
+            summary = {**summary, **self.origin, "files": files}
+            summary["checksum"] = checksum(summary)
+            (staged / SUMMARY_NAME).write_bytes(encode_summary(summary))
+            with locked(self._parent):
+                commit_folder(staged, self.path.resolve(), self._stale(staged), SUMMARY_NAME)
+        return summary
+
+    @property
+    def _parent(self) -> Path:
+        return self.path.resolve().parent
+
+    def _earlier(self) -> Summary | None:
+        """The summary that is there: None for none, and empty for one that cannot be read."""
+        if not (self.path / SUMMARY_NAME).exists():
+            return None
+        try:
+            summary = read_summary(self.path / SUMMARY_NAME)
+        except InputError:
+            summary = {}
+        if all(isinstance(summary.get(key), dict) for key in ("input", "files")):
+            return summary
+        self._refuse(f"holds a {SUMMARY_NAME} that this fcmseg cannot read")
+        return {}
+
+    def _check(self, earlier: Summary) -> bool:
+        """Whether the earlier result is of other content or edited, which needs `overwrite`."""
+        if _content(earlier["input"]) != _content(self.origin["input"]):
+            return self._refuse("holds the result of another input, mask or model")
+        if earlier.get("checksum") != checksum(earlier):
+            return self._refuse(f"holds a {SUMMARY_NAME} that was edited")
+        for name, written in earlier["files"].items():
+            if (self.path / name).exists() and fingerprint_files(self.path / name) != written:
+                return self._refuse(f"holds a {name} that was edited")
+        return False
+
+    def _refuse(self, reason: str) -> bool:
+        if not self.overwrite:
+            raise OutputError(f"{self.path} {reason}: keep it with --name, or use --overwrite")
+        return True
+
+    def _stale(self, staged: Path) -> list[str]:
+        """The earlier result's files that the new one lacks. Raises if a file would be lost."""
+        earlier = self._earlier()
+        if earlier:
+            self._check(earlier)
+        new = {file.name for file in staged.iterdir()}
+        ours = {SUMMARY_NAME, *earlier["files"]} if earlier else set() if earlier is None else new
+        for name in sorted(new):
+            old = self.path / name
+            if old.exists() and (old in self.inputs or name not in ours):
+                if old.is_dir() or fingerprint_files(old) != fingerprint_files(staged / name):
+                    what = "an input of this run" if old in self.inputs else "not fcmseg's file"
+                    raise OutputError(f"{old} is {what}: move it, or choose another --name")
+        stale = (self.path / Path(name).name for name in ours - new)
+        return [file.name for file in stale if file.is_file() and file not in self.inputs]
+
+
+def _content(described: Any) -> Any:
+    """The fingerprints in a summary's `input`, without the names, which do not shape a result."""
+    if isinstance(described, dict):
+        return {key: _content(value) for key, value in described.items() if key != "name"}
+    return [_content(item) for item in described] if isinstance(described, list) else described
+
+
+def with_maps(origin: Mapping[str, Any], chosen: tuple[str, ...]) -> dict[str, Any]:
+    """Which maps are saved shapes a folder like any other option."""
+    return {**origin, "options": {**origin["options"], "save": list(chosen)}}

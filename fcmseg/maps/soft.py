@@ -1,0 +1,58 @@
+"""The one source of soft values. They exist a block at a time unless the user asks for all."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fcmseg.image import Array
+from fcmseg.maps.layout import Layout
+from fcmseg.parallel import blocks, map_blocks
+
+Record = TypeVar("Record")
+
+_BLOCK_VALUES = 1 << 18
+
+
+@dataclass(frozen=True, eq=False)
+class Soft:
+    """`read` gives the soft values of a slice of the layout's rows, shaped (c, rows)."""
+
+    layout: Layout
+    c: int
+    read: Callable[[slice], Array]
+
+    @property
+    def blocks(self) -> list[slice]:
+        return blocks(self.layout.rows, max(_BLOCK_VALUES // self.c, 1024))
+
+    def sweep(self, visit: Callable[[slice, Array], Record]) -> list[Record]:
+        """Call `visit` with each block's rows and float32 soft values."""
+        return map_blocks(
+            lambda rows: visit(rows, np.require(self.read(rows), np.float32, "CW")), self.blocks
+        )
+
+    def derive(self, function: Callable[[Array], Array], dtype: Any, *leading: int) -> Array:
+        """A value for each row, shaped `(*leading, rows)`, from a function of soft values."""
+        out = np.empty((*leading, self.layout.rows), dtype)
+
+        def fill(rows: slice, soft: Array) -> None:
+            out[..., rows] = function(soft)
+
+        self.sweep(fill)
+        return out
+
+    def bytes_at(self, rows: Array) -> Array:
+        """The soft values of some rows, in rising order, as 0 to 255. Shaped (c, rows)."""
+
+        def pick(block: slice, soft: Array) -> Array:
+            first, last = np.searchsorted(rows, [block.start, block.stop])
+            return as_bytes(soft.take(rows[first:last] - block.start, axis=1))
+
+        return np.concatenate(self.sweep(pick), axis=1)
+
+
+def as_bytes(unit: Array) -> Array:
+    """0 to 1 as 0 to 255."""
+    return (unit * np.float32(255) + np.float32(0.5)).astype(np.uint8)

@@ -1,0 +1,93 @@
+"""A model fitted to an image, and its form in summary.json."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fcmseg.engine.clusters import Model
+from fcmseg.features.space import FeatureSpace
+from fcmseg.options import MAX_CLASSES, Options
+
+_ARRAYS = ("centers", "spreads", "covariances", "priors")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ImageModel(Model):
+    """Fitted clusters with all that is needed to apply them to another image.
+
+    Attributes
+    ----------
+    preset, space
+        The recipe, and the feature space in which the centers lie.
+    class_names
+        In the order of the labels.
+    settings
+        The options, such as `smooth`, under which another image must be prepared.
+    """
+
+    preset: str
+    space: FeatureSpace
+    class_names: tuple[str, ...]
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        return {
+            "preset": self.preset,
+            "space": asdict(self.space),
+            "settings": dict(self.settings),
+            "method": self.method,
+            "m": self.m,
+            **{name: values.tolist() for name, values in arrays.items() if values is not None},
+            "class_names": list(self.class_names),
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "ImageModel":
+        """Raises KeyError, TypeError or ValueError where `stored` is not a whole, sound model."""
+        options = Options(
+            preset=str(stored["preset"]),
+            method=str(stored["method"]),
+            m=float(stored["m"]),
+            **stored["settings"],
+        )
+        space = FeatureSpace.from_json(stored["space"])
+        names = tuple(stored["class_names"])
+        c, d = len(names), space.dimension
+        # The names become parts of file names.
+        plain = all(isinstance(name, str) and name.isalnum() for name in names)
+        if not (plain and 0 < len({name.lower() for name in names}) == c <= MAX_CLASSES):
+            raise ValueError("class_names must differ and hold only letters and digits")
+        shapes: dict[str, tuple[int, ...]] = {"centers": (c, d), "spreads": (c,)}
+        if options.method in ("gk", "gmm"):
+            shapes["covariances"] = (c, d, d)
+        if options.method == "gmm":
+            shapes["priors"] = (c,)
+        arrays: dict[str, Any] = {name: np.array(stored[name], np.float64) for name in shapes}
+        for name, values in arrays.items():
+            if values.shape != shapes[name] or not np.isfinite(values).all():
+                raise ValueError(f"{name} must be finite numbers of shape {shapes[name]}")
+            may_be_zero = name == "spreads" and options.method != "pcm"
+            if values.ndim == 1 and (values.min() < 0 or not (may_be_zero or values.all())):
+                raise ValueError(f"{name} must be positive")
+        if "covariances" in arrays:
+            np.linalg.cholesky(arrays["covariances"])
+        return cls(
+            **arrays,
+            method=stored["method"],
+            m=float(stored["m"]),
+            objective=math.nan,
+            converged=True,
+            preset=stored["preset"],
+            space=space,
+            class_names=names,
+            settings=stored["settings"],
+        )
+
+
+def numbered(c: int) -> tuple[str, ...]:
+    """The names of classes that are no known tissue."""
+    return tuple(str(label) for label in range(1, c + 1))

@@ -1,0 +1,160 @@
+"""The files of a result: which there are, and how each is made from the assignment."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from fcmseg.assignment import Assignment
+from fcmseg.engine.clusters import entropy_of
+from fcmseg.errors import OptionError
+from fcmseg.image import Array
+from fcmseg.lazy import cached
+from fcmseg.maps.soft import as_bytes
+from fcmseg.options import MAPS, USUAL_MAPS
+from fcmseg.parallel import blocks, map_blocks, memory_budget
+from fcmseg.progress import reached
+from fcmseg.render.colors import class_colors, displayed, distinct_colors
+from fcmseg.render.overview import draw_overview
+from fcmseg.render.pictures import encode_quantized, write_highlight
+from fcmseg.summary import Summary
+from fcmseg.write.maps import write_map
+from fcmseg.write.png import encode_png
+
+_PICTURES_ONLY = ("highlight", "quantized", "blend")
+_FROM_THE_RECIPE = ("bias", "corrected")
+_BYTES_AN_ELEMENT = 8  # What writing one file holds at most: a float map and its encoding.
+
+
+def overview_of(found: Assignment, summary: Summary) -> Array:
+    image = found.image
+    own = image.kind == "picture"
+    colors = class_colors(image, found.centers) if own else distinct_colors(found.model.c)
+    corrected = found.extras.get("corrected")
+    return draw_overview(
+        image, found.soft, found.ranking, colors, summary, corrected and corrected()
+    )
+
+
+def maps_to_save(found: Assignment, chosen: Collection[str]) -> list[str]:
+    """Resolve "default" and "all", and refuse a map that this result cannot have."""
+    lacking = {name: "needs --bias" for name in _FROM_THE_RECIPE if name not in found.extras}
+    if found.image.kind != "picture" or found.centers.shape[1] not in (1, 3):
+        lacking |= dict.fromkeys(_PICTURES_ONLY, "exists for pictures only")
+    for name in lacking.keys() & chosen:
+        raise OptionError(f"cannot save {name}: it {lacking[name]}")
+    wanted = MAPS if "all" in chosen else [*chosen, *(USUAL_MAPS if "default" in chosen else ())]
+    return [name for name in MAPS if name in wanted and name not in lacking]
+
+
+def write_outputs(found: Assignment, summary: Summary, maps: list[str], folder: Path) -> None:
+    """Write the files side by side, with as many soft maps at a time as the budget allows."""
+    writer = _Writer(found, summary, folder)
+    # The pictures take longest, so they begin first.
+    order = sorted(maps, key=lambda name: name not in ("overview", "highlight"))
+    jobs = [getattr(writer, name) for name in order if name != "soft"]
+    c = found.model.c if "soft" in maps else 0
+    row_bytes = found.layout.rows * (1 if writer.is_png else 4)
+    for classes in blocks(c, max(memory_budget() // 8 // row_bytes, 1)) or [None]:
+        if classes:
+            reached("writing", 0.6 + 0.4 * classes.start / c)
+            jobs += writer.soft(classes)
+        bytes_each = _BYTES_AN_ELEMENT * prod(found.image.shape)
+        map_blocks(lambda job: job(), jobs, bytes_each=bytes_each)
+        jobs = []
+
+
+@dataclass(frozen=True)
+class _Writer:
+    """A method for each name in `MAPS`."""
+
+    found: Assignment
+    summary: Summary
+    folder: Path
+
+    @property
+    def is_png(self) -> bool:
+        return self.found.image.format == "png"
+
+    @cached
+    def _colors(self) -> Array:
+        return class_colors(self.found.image, self.found.centers)
+
+    def _write(self, name: str, painted: Array) -> None:
+        write_map(self.folder / name, painted, self.found.image)
+
+    def _write_rows(self, name: str, rows: Array) -> None:
+        if rows.dtype == bool:
+            rows = rows * np.uint8(255 if self.is_png else 1)
+        self._write(name, self.found.layout.paint(rows))
+
+    def _fractions(self, function: Callable[[Array], Array], *leading: int) -> Array:
+        if self.is_png:
+            return self.found.soft.derive(lambda soft: as_bytes(function(soft)), np.uint8, *leading)
+        return self.found.soft.derive(function, np.float32, *leading)
+
+    def soft(self, classes: slice) -> list[Callable[[], None]]:
+        names = self.found.model.class_names[classes]
+        maps = self._fractions(lambda soft: soft[classes], len(names))
+        pairs = zip(names, maps, strict=True)
+        return [partial(self._write_rows, f"soft_{name.lower()}", rows) for name, rows in pairs]
+
+    def labels(self) -> None:
+        self._write_rows("labels", self.found.ranking.first)
+
+    def between(self) -> None:
+        self._write_rows("between", self.found.ranking.between)
+
+    def pairs(self) -> None:
+        self._write_rows("pairs", self.found.ranking.pairs())
+
+    def mask(self) -> None:
+        self._write_rows("mask", np.ones(self.found.layout.rows, bool))
+
+    def outliers(self) -> None:
+        found = self.found
+        self._write_rows("outliers", np.concatenate(map_blocks(found.outliers, found.soft.blocks)))
+
+    def entropy(self) -> None:
+        most = np.log(max(self.found.model.c, 2), dtype=np.float32)
+        self._write_rows("entropy", self._fractions(lambda soft: entropy_of(_shares(soft)) / most))
+
+    def bias(self) -> None:
+        self._write("bias", self.found.extras["bias"]())
+
+    def corrected(self) -> None:
+        values, value_range = self.found.extras["corrected"](), self.found.image.value_range
+        if self.is_png and value_range:
+            values = displayed(values, value_range)
+        self._write("corrected", values)
+
+    def blend(self) -> None:
+        colors = self._colors.astype(np.float32) / 255
+        mixed = self.found.soft.derive(
+            lambda soft: as_bytes(np.einsum("jk,ji->ki", colors, _shares(soft))), np.uint8, 3
+        )
+        (self.folder / "blend.png").write_bytes(encode_png(self.found.layout.paint(mixed.T)))
+
+    def highlight(self) -> None:
+        found = self.found
+        whole = found.ranking.label_totals.sum() == prod(found.image.shape)
+        between = found.layout.paint(found.ranking.between)
+        outside = None if whole else ~found.inside()
+        write_highlight(self.folder / "highlight.jpg", found.image, between, outside)
+
+    def quantized(self) -> None:
+        labels = self.found.layout.paint(self.found.ranking.first)
+        encoded = encode_quantized(labels, self._colors, self.found.image.alpha)
+        (self.folder / "quantized.png").write_bytes(encoded)
+
+    def overview(self) -> None:
+        sheet = overview_of(self.found, self.summary)
+        (self.folder / "overview.png").write_bytes(encode_png(sheet))
+
+
+def _shares(soft: Array) -> Array:
+    """Typicalities need not sum to one."""
+    return soft / np.maximum(soft.sum(axis=0), np.finfo(soft.dtype).tiny)

@@ -1,0 +1,1 @@
+"""The presets. Each reads from top to bottom as prepare, fit, assign."""

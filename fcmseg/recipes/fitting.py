@@ -1,0 +1,67 @@
+"""The fit step that the recipes share."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from fcmseg.engine.choose import choose_c
+from fcmseg.engine.clusters import Method, Model
+from fcmseg.engine.fit import cluster
+from fcmseg.engine.kernel import OBJECTIVE
+from fcmseg.engine.methods import sum_up
+from fcmseg.engine.points import Points
+from fcmseg.engine.solver import reordered
+from fcmseg.errors import TooFewPointsError
+from fcmseg.features.space import FeatureSpace
+from fcmseg.model import ImageModel, numbered
+from fcmseg.options import SETTINGS, Options
+
+_TOL = 1e-4  # Of the data's spread: far below one gray level.
+_USUAL_CLASSES = {"photo": 5, "plain": 3, "brain": 3}
+
+
+def classes_wanted(options: Options) -> int:
+    """The c to fit or, of a range, the largest."""
+    c = options.c or _USUAL_CLASSES[cast(str, options.preset)]
+    return c[-1] if isinstance(c, range) else c
+
+
+def fit_classes(
+    points: Points, space: FeatureSpace, options: Options
+) -> tuple[ImageModel, dict[str, Any], tuple[str, ...]]:
+    """Return the model with its classes from dark to light, summary entries, and notes."""
+    method = cast(Method, options.method or "fcm")
+    shared: dict[str, Any] = {"m": options.m, "method": method, "seed": options.seed}
+    c, details, notes = classes_wanted(options), {}, []
+    try:
+        if isinstance(options.c, range):
+            choice = choose_c(points, options.c, silhouettes=False, **shared)
+            c, details = choice.best, {"choice": choice.table}
+        model = cluster(points, c, tol=_TOL, **shared)
+    except TooFewPointsError:
+        model = _one_class_each(points, c, shared)
+        notes.append(f"it holds only {model.c} distinct value(s), so there are as many classes")
+    if not model.converged:
+        notes.append(f"the centers still moved after {model.n_iter} passes")
+    model = reordered(model, np.argsort(space.lightness(model.centers), kind="stable"))
+    settings = {name: value for name, value in options.given().items() if name in SETTINGS}
+    preset = cast(str, options.preset)
+    names = numbered(model.c)
+    fitted = ImageModel(
+        **vars(model), preset=preset, space=space, class_names=names, settings=settings
+    )
+    return fitted, details, tuple(notes)
+
+
+def _one_class_each(points: Points, c: int, shared: dict[str, Any]) -> Model:
+    while True:
+        try:
+            return cluster(points, c, tol=_TOL, **shared)
+        except TooFewPointsError as error:
+            c = error.found
+
+
+def applied(model: ImageModel, points: Points) -> ImageModel:
+    """A stored model, with its objective on these points."""
+    return replace(model, objective=float(sum_up(points, model)[0, OBJECTIVE]), history=())

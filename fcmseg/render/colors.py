@@ -1,0 +1,54 @@
+"""The colors in which images and classes are shown."""
+
+import colorsys
+
+import numpy as np
+
+from fcmseg.image import Array, Image
+from fcmseg.maps.soft import as_bytes
+from fcmseg.parallel import blocks
+
+HIGHLIGHT = (255, 0, 200)
+# Blue, orange and pale yellow come first: they differ in lightness too, for every kind of eye.
+_FIRST_CLASSES = [(46, 104, 196), (226, 124, 46), (250, 240, 190), (36, 150, 110), (140, 86, 180)]
+_GOLDEN_TURN = 0.381966
+_BLOCK = 1 << 18
+
+
+def displayed(values: Array, value_range: tuple[float, float]) -> Array:
+    """Stored values, channels last, as uint8."""
+    if values.dtype == np.uint8 and value_range == (0, 255):
+        return values
+    low, high = value_range
+    shown = np.empty(values.shape, np.uint8)
+    exact = np.result_type(values.dtype, np.float32)
+    for rows in blocks(len(values), max(_BLOCK // values[0].size, 1)):
+        unit = np.subtract(values[rows], low, dtype=exact) / ((high - low) or 1)
+        shown[rows] = as_bytes(np.fmin(np.fmax(unit, 0), 1))  # Unlike clip, these drop NaN.
+    return shown
+
+
+def as_rgb(shown: Array) -> Array:
+    """The first three channels, or the first as gray where there are fewer."""
+    return shown[..., :3] if shown.shape[-1] >= 3 else shown[..., :1].repeat(3, axis=-1)
+
+
+def class_colors(image: Image, centers: Array) -> Array:
+    """A picture's classes have their centers' colors; other classes, colors to tell them apart."""
+    if image.value_range is not None and centers.shape[1] in (1, 3):
+        return as_rgb(displayed(centers, image.value_range))
+    return distinct_colors(len(centers))
+
+
+def distinct_colors(c: int) -> Array:
+    further = [
+        colorsys.hsv_to_rgb(j * _GOLDEN_TURN % 1, (0.75, 0.45, 0.9)[j % 3], (0.85, 1, 0.6)[j % 3])
+        for j in range(max(c - len(_FIRST_CLASSES), 0))
+    ]
+    return np.array([*_FIRST_CLASSES[:c], *as_bytes(np.array(further))], np.uint8)
+
+
+def hex_code(color: Array) -> str:
+    """`#rrggbb`, or `#rrggbbaa` for a color that is not opaque."""
+    channels = bytes(color.tolist())
+    return "#" + (channels[:3] + channels[3:].rstrip(b"\xff")).hex()

@@ -1,0 +1,153 @@
+"""One captioned sheet by which to judge a result."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image as Pillow
+from PIL import ImageDraw, ImageFont
+
+from fcmseg.image import Array, Image
+from fcmseg.maps.ranking import Ranking
+from fcmseg.maps.soft import Soft
+from fcmseg.render.colors import HIGHLIGHT, as_rgb, displayed
+from fcmseg.render.views import View, choose_views
+from fcmseg.summary import Summary, class_size
+
+_PICTURE_SIDE, _SLICE_SIDE = 384, 224
+_SHEET_WIDTH = 1600
+_GAP, _LINE, _SWATCH = 12, 20, 14
+_PAPER, _INK = (24, 24, 27), (232, 232, 232)
+_FULL_SIZE_CLASSES = 12  # More soft maps than these are drawn smaller.
+
+
+def draw_overview(
+    image: Image,
+    soft: Soft,
+    ranking: Ranking,
+    colors: Array,
+    summary: Summary,
+    corrected: Array | None = None,
+) -> Array:
+    """The input, labels, highlight, each soft map and a legend, as RGB. Only the mask shows."""
+    index = soft.layout.index
+    side = _SLICE_SIDE if sum(length > 1 for length in image.shape) > 2 else _PICTURE_SIDE
+    views = choose_views(image, index, side)
+    scale = side / max(max(view.extent) for view in views)
+    seen = np.concatenate([view.of(index).ravel() for view in views]).astype(np.intp)
+    inside = seen > 0
+    is_seen = np.zeros(soft.layout.rows + 1, bool)
+    is_seen[seen] = True
+    rows = np.flatnonzero(is_seen[1:])
+    place = np.zeros(len(is_seen), np.uint32)
+    place[rows + 1] = np.arange(1, len(rows) + 1)
+    place = place[seen]
+
+    def spread(by_row: Array) -> Array:
+        return np.concatenate([np.zeros(1, by_row.dtype), by_row]).take(place)
+
+    def shown(data: Array) -> Array:
+        values = np.concatenate([view.of(data).reshape(-1, data.shape[-1]) for view in views])
+        values = values[:, :3] if image.kind != "scan" else values[:, :1]
+        pixels = displayed(values, image.value_range or _window(values[inside]))
+        return as_rgb(pixels) * inside[:, None]
+
+    source = shown(image.data)
+    highlight = source.copy()
+    highlight[np.flatnonzero(spread(ranking.between[rows]))] = HIGHLIGHT
+    by_label = np.concatenate([np.zeros((1, 3), np.uint8), colors])
+    panels = [
+        ("input", source),
+        *(
+            []
+            if corrected is None
+            else [("bias corrected", shown(corrected.reshape(image.data.shape)))]
+        ),
+        ("labels", by_label.take(spread(ranking.first[rows]), axis=0)),
+        (f"between classes: {summary['between_share']:.1%}", highlight),
+    ]
+    pictures = [(caption, _panel(pixels, views, scale)) for caption, pixels in panels]
+    scale *= min(1, math.sqrt(_FULL_SIZE_CLASSES / soft.c))
+    pictures += [
+        (f"soft {record['name']}", _panel(spread(values), views, scale))
+        for record, values in zip(summary["classes"], soft.bytes_at(rows), strict=True)
+    ]
+    return np.asarray(_sheet(pictures, colors, *_legend(summary)))
+
+
+def _legend(summary: Summary) -> tuple[list[str], list[str]]:
+    """An entry for each class, and lines about the whole."""
+    entries = [
+        f"{record['name']}:  {record['share']:.1%}  {class_size(summary, record)}".replace("µ", "u")
+        for record in summary["classes"]
+    ]
+    facts = [summary["parameters"], summary.get("quality", {})]
+    return entries, [",  ".join(map(_fact, group.items())) for group in facts if group]
+
+
+def _fact(item: tuple[str, Any]) -> str:
+    values = item[1] if isinstance(item[1], list | tuple) else [item[1]]
+    words = [f"{value:.4g}" if isinstance(value, float) else str(value) for value in values]
+    return " ".join([item[0].replace("_", " "), *words])
+
+
+def _window(values: Array) -> tuple[float, float]:
+    """A gray scale that a few very bright values do not darken."""
+    if values.size == 0:
+        return 0.0, 1.0
+    ordered = np.sort(values, axis=None)
+    return float(ordered[len(ordered) // 1000]), float(ordered[len(ordered) * 997 // 1000])
+
+
+def _panel(pixels: Array, views: list[View], scale: float) -> Pillow.Image:
+    """The views side by side, at their true aspect."""
+    sizes = [tuple(max(round(length * scale), 1) for length in view.extent) for view in views]
+    height = max(size[1] for size in sizes)
+    panel = Pillow.new("RGB" if pixels.ndim > 1 else "L", (sum(size[0] for size in sizes), height))
+    left = 0
+    for view, (view_width, view_height) in zip(views, sizes, strict=True):
+        shape = np.broadcast_shapes(*(axis.shape for axis in view.coordinates))
+        own, pixels = np.split(pixels, [math.prod(shape)])
+        picture = Pillow.fromarray(own.reshape(*shape, *own.shape[1:]))
+        picture = picture.resize((view_width, view_height), Pillow.Resampling.NEAREST)
+        panel.paste(picture, (left, (height - view_height) // 2))
+        left += view_width
+    return panel
+
+
+def _sheet(
+    pictures: list[tuple[str, Pillow.Image]], colors: Array, entries: list[str], lines: list[str]
+) -> Pillow.Image:
+    font = ImageFont.load_default(14)
+    entry_width = _SWATCH + _GAP + max(font.getlength(entry) for entry in entries)
+    sizes = [(max(p.width, font.getlength(caption)), _LINE + p.height) for caption, p in pictures]
+    sizes += [(_SHEET_WIDTH, -_GAP)] + [(entry_width, _SWATCH)] * len(entries)  # A line break.
+    places, bottom = _flow(sizes)
+    del places[len(pictures)], sizes[len(pictures)]
+    right = max(x + size[0] for (x, _), size in zip(places, sizes, strict=True))
+    right = max([right, *(_GAP + font.getlength(line) for line in lines)])
+
+    size = math.ceil(right) + _GAP, bottom + _LINE * len(lines) + _GAP // 2
+    sheet = Pillow.new("RGB", size, _PAPER)
+    draw = ImageDraw.Draw(sheet)
+    for (x, y), (caption, picture) in zip(places, pictures, strict=False):
+        draw.text((x, y), caption, _INK, font)
+        sheet.paste(picture, (x, y + _LINE))
+    for (x, y), entry, color in zip(places[len(pictures) :], entries, colors, strict=True):
+        draw.rectangle((x, y, x + _SWATCH, y + _SWATCH), tuple(color.tolist()), _INK)
+        draw.text((x + _SWATCH + 6, y - 1), entry, _INK, font)
+    for number, line in enumerate(lines):
+        draw.text((_GAP, bottom + number * _LINE), line, _INK, font)
+    return sheet
+
+
+def _flow(sizes: Sequence[tuple[float, int]]) -> tuple[list[tuple[int, int]], int]:
+    """Lay boxes out like words in a paragraph. Returns their corners and where the text ends."""
+    places, x, y, bottom = [], _GAP, _GAP, _GAP
+    for width, height in sizes:
+        if x + width > _SHEET_WIDTH and x > _GAP:
+            x, y = _GAP, bottom
+        places.append((x, y))
+        x, bottom = x + math.ceil(width) + _GAP, max(bottom, y + height + _GAP)
+    return places, bottom

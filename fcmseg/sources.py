@@ -1,0 +1,117 @@
+"""All that one segmentation reads: loading it, and telling whether it was read before."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fcmseg.errors import InputError
+from fcmseg.image import Array, Image, Scene
+from fcmseg.load import files_of, load_aligned, load_image, load_mask
+from fcmseg.options import Options
+from fcmseg.summary import SUMMARY_NAME, fingerprint, fingerprint_files, read_summary
+from fcmseg.version import __version__
+
+if TYPE_CHECKING:
+    from fcmseg.model import ImageModel
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """Each is a path or an object that `load_image` takes; `model` is what `load_model` takes."""
+
+    image: Any
+    channels: Sequence[Any] = ()
+    mask: Any = None
+    exclude: Any = None
+    priors: Sequence[Any] = ()
+    model: Any = None
+    spacing: float | Sequence[float] | None = None
+
+    def paths(self) -> list[Path]:
+        given = self.image, *self.channels, self.mask, self.exclude, *self.priors
+        files = [file for source in given if _is_path(source) for file in files_of(source)]
+        return [*files, _summary_path(self.model)] if _is_path(self.model) else files
+
+    def load(self, options: Options) -> Scene:
+        image = load_image(self.image, channel_axis=options.channel_axis, spacing=self.spacing)
+        if self.channels:
+            image = _stacked([image, *(load_aligned(scan, image) for scan in self.channels)])
+        priors = [load_aligned(prior, image).data for prior in self.priors]
+        return Scene(
+            image,
+            None if self.mask is None else load_mask(self.mask, image),
+            None if self.exclude is None else load_mask(self.exclude, image, allow_empty=True),
+            np.concatenate(priors, axis=-1) if priors else None,
+        )
+
+    def origin(self, options: Options, scene: Scene | None = None) -> dict[str, Any]:
+        """All that decides the result. Sources that are not files need their `scene`."""
+        image = scene and scene.image
+        described = _described(self.image, image and _contents(image))
+        for name in ("mask", "exclude"):
+            if (source := getattr(self, name)) is not None:
+                described[name] = _described(source, scene and [getattr(scene, name)])
+        if self.channels:
+            contents = image and _contents(image)
+            described["channels"] = [_described(scan, contents) for scan in self.channels]
+        if self.priors:
+            described["priors"] = [_described(one, scene and [scene.priors]) for one in self.priors]
+        if self.model is not None:
+            stored = json.dumps(load_model(self.model).to_json()).encode()
+            described["model"] = {"fingerprint": fingerprint([stored])}
+        spacing = {} if self.spacing is None else {"spacing": np.ravel(self.spacing).tolist()}
+        return {"input": described, "options": options.given() | spacing, "version": __version__}
+
+
+def load_model(source: Any) -> "ImageModel":
+    """The model in a summary.json (or its folder), a summary, or a `Segmentation`'s `model`."""
+    from fcmseg.model import ImageModel
+
+    if isinstance(model := getattr(source, "model", source), ImageModel):
+        return model
+    if not isinstance(source, str | os.PathLike | dict):
+        raise TypeError(f"model must be a summary.json or a segmentation's model, not {source!r}")
+    name = _summary_path(source) if _is_path(source) else "the summary"
+    summary = read_summary(name) if isinstance(name, Path) else source
+    try:
+        return ImageModel.from_json(summary["model"])  # type: ignore[index]
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{name}: its model is damaged ({cause}); fit it again") from error
+
+
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _summary_path(source: Any) -> Path:
+    return Path(source) / SUMMARY_NAME if Path(source).is_dir() else Path(source)
+
+
+def _described(source: Any, contents: Any) -> dict[str, Any]:
+    if _is_path(source):
+        return {"name": Path(source).name, "fingerprint": fingerprint_files(*files_of(source))}
+    arrays = [np.asarray(part) for part in contents if part is not None]
+    forms = repr([(array.shape, array.dtype.str, np.isfortran(array)) for array in arrays])
+    buffers = (array.ravel("A").view(np.uint8) for array in arrays)
+    return {"name": None, "fingerprint": fingerprint([forms.encode(), *buffers])}
+
+
+def _contents(image: Image) -> list[Array | None]:
+    return [image.data, image.valid, image.alpha, image.affine]
+
+
+def _stacked(images: list[Image]) -> Image:
+    """Co-registered images as the channels of the first."""
+    first, dtype = images[0], np.result_type(*(image.data.dtype for image in images))
+    shape = (*first.shape, sum(image.channels for image in images))
+    data = np.empty(shape, dtype, order="F" if np.isfortran(first.data[..., 0]) else "C")
+    np.concatenate([image.data for image in images], axis=-1, out=data)
+    valid = [image.valid for image in images if image.valid is not None]
+    stacked = replace(first, data=data, valid=np.logical_and.reduce(valid) if valid else None)
+    return replace(stacked, kind="array", value_range=None) if first.kind == "picture" else stacked

@@ -1,0 +1,25 @@
+"""A map in the format in which its input is answered."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fcmseg.image import Array, Image
+from fcmseg.write.png import encode_png
+
+
+def write_map(stem: Path, values: Array, image: Image) -> None:
+    """Write `values` to `stem` plus the format's extension. PNG holds no floats: TIFF does."""
+    if image.format == "nifti":
+        from fcmseg.write.nifti import write_nifti
+
+        write_nifti(stem.with_suffix(".nii.gz"), values, image)
+    elif image.format == "npy":
+        single = values.shape[len(image.shape) :] == (1,)
+        np.save(stem.with_suffix(".npy"), values[..., 0] if single else values)
+    elif image.format == "png" and values.dtype.kind == "u":
+        stem.with_suffix(".png").write_bytes(encode_png(values))
+    else:
+        from fcmseg.write.tiff import write_tiff
+
+        write_tiff(stem.with_suffix(".tif"), values, image)

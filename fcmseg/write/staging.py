@@ -1,0 +1,134 @@
+"""Files are written aside and then committed, so a result appears whole or not at all."""
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Collection, Container, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from fcmseg.errors import FcmsegError, OutputError
+
+_AREA = ".fcmseg-staging"
+_READY, _PLAN = ".ready", ".plan"
+
+
+@contextmanager
+def explained(target: Path) -> Iterator[None]:
+    """Name the target, not a temporary file, when writing fails."""
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, FcmsegError):
+            raise
+        cause = (error.strerror or str(error)).lower()
+        raise OutputError(
+            f"cannot write {target}: {cause}; choose another place with -o"
+        ) from error
+
+
+@contextmanager
+def locked(folder: Path, *, wait: bool = True) -> Iterator[bool]:
+    """Hold a folder against other runs. Yields False if it is taken, or cannot be locked here."""
+    with ExitStack() as stack:
+        held = False
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):  # Some network file systems cannot lock a folder.
+                descriptor = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # Also for a forked child.
+                held = True
+        yield held
+
+
+@contextmanager
+def stage(parent: Path) -> Iterator[Path]:
+    """A private folder inside `parent`, removed afterwards with whatever was not committed."""
+    parent.mkdir(parents=True, exist_ok=True)
+    folder = parent / _AREA / os.urandom(8).hex()
+    with ExitStack() as stack:
+        stack.callback(tidy, parent)
+        with locked(parent):
+            folder.mkdir(parents=True)
+            stack.enter_context(locked(folder))
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        yield folder
+
+
+def tidy(parent: Path) -> None:
+    """Finish the commits of runs that were killed, and remove what they had only begun."""
+    area = parent / _AREA
+    with locked(parent), suppress(OSError):
+        for folder in list(area.iterdir()):
+            with locked(folder, wait=False) as abandoned:
+                if abandoned and folder.suffix == _READY:
+                    _move_in(folder)
+                elif abandoned:
+                    shutil.rmtree(folder)
+        area.rmdir()
+
+
+def commit_folder(staged: Path, target: Path, stale: Collection[str], last: str) -> None:
+    """Make the staged files those of `target`, and remove `stale`. Hold its parent's lock.
+
+    A new folder appears in one step. An existing one may hold the user's files, so it stays in
+    place, and lacks the file `last` until the others are in.
+    """
+    if not target.exists():
+        staged.rename(target)
+        return
+    plan = {"target": os.path.relpath(target, staged.parents[1]), "last": last, "stale": [*stale]}
+    (staged / _PLAN).write_text(json.dumps(plan))
+    _move_in(staged.rename(staged.with_suffix(_READY)))
+
+
+def _move_in(ready: Path) -> None:
+    with suppress(FileNotFoundError):  # A killed run may have got this far.
+        plan = json.loads((ready / _PLAN).read_text())
+        target, last = ready.parents[1] / Path(plan["target"]).name, plan["last"]
+        if (ready / last).exists():
+            for name in (last, *plan["stale"]):
+                (target / Path(name).name).unlink(missing_ok=True)
+            for file in sorted(ready.iterdir(), key=lambda file: file.name == last):
+                if file.name != _PLAN:
+                    file.replace(target / file.name)
+    shutil.rmtree(ready)
+
+
+class Inputs:
+    """The files that a run reads, recognized under any name, so that none is ever replaced."""
+
+    def __init__(self, paths: Iterable[Path] = ()) -> None:
+        self._identities = {_identity(path) for path in paths} - {None}
+
+    def __contains__(self, path: object) -> bool:
+        return isinstance(path, Path) and _identity(path) in self._identities
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_dev, status.st_ino
+    return None
+
+
+def write_file(
+    path: Path, content: bytes, *, overwrite: bool, inputs: Container[Path] = ()
+) -> bool:
+    """Write one file whole. Returns False if it already holds `content`."""
+    with explained(path), stage(path.parent) as folder:
+        (folder / "file").write_bytes(content)
+        with locked(path.parent):
+            if path.exists():
+                if path.read_bytes() == content:
+                    return False
+                if path in inputs:
+                    raise OutputError(f"{path} is an input of this run: choose another with -o")
+                if not overwrite:
+                    raise OutputError(f"{path} exists and differs: use -o or --overwrite")
+            (folder / "file").replace(path)
+    return True
