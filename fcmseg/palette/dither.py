@@ -12,8 +12,9 @@ _STRIP_ROWS = 128
 _LEAD_IN = 8  # Rows run above a strip and thrown away, so that no seam shows where it begins.
 _BARRED = 1e6  # Above any squared distance between two colors.
 _OPAQUE, _ANY = -2, -1  # Which entries a color may take, unless it is given one outright.
-_CARRIED = 0.9
-_BUSY = 30.0
+# Error fades as it travels and is capped: what the palette cannot reach would else pile up and
+# bleed across edges, and the last of it costs more bytes than it is worth.
+_CARRIED, _LARGEST_ERROR = 0.85, 36.0
 
 
 def diffuse(
@@ -25,11 +26,8 @@ def diffuse(
     palette holds exactly stay as they are, so flat areas and full transparency get no speckles.
     """
     colors, palette = with_channels(colors, 4), with_channels(palette, 4)
-    points, entries = (
-        np.hstack([to_points(rows, "balanced"), to_points(rows, "rgb")])
-        for rows in (colors, palette)
-    )
-    entries = np.ascontiguousarray(entries.T)
+    points = to_points(colors, "rgb")  # The eye blends dots linearly; the other spaces are bent.
+    entries = np.ascontiguousarray(to_points(palette, "rgb").T)
     exact = colors.view(np.uint32)[:, 0] == palette.view(np.uint32)[labels, 0]
     rules = np.where(exact, labels, np.where(colors[:, 3] == 255, _OPAQUE, _ANY)).astype(np.int16)
     costs = np.zeros((2, len(palette)), np.float32)
@@ -41,9 +39,7 @@ def diffuse(
         source = np.ascontiguousarray(index[rows.start - lead_in : rows.stop], np.uint32)
         carried = np.zeros((2, index.shape[1] + 2, 4), np.float32)
         strip, errors = np.empty(source.shape, np.uint8), np.zeros(len(source))
-        _diffuse(
-            source, points, rules, entries, costs, amount * _CARRIED, _BUSY, carried, strip, errors
-        )
+        _diffuse(source, points, rules, entries, costs, amount * _CARRIED, carried, strip, errors)
         out[rows] = strip[lead_in:]
         return float(errors[lead_in:].sum()) / 3
 
@@ -70,7 +66,6 @@ def _diffuse(
     entries: Array,
     costs: Array,
     amount: float,
-    busy: float,
     carried: Array,
     out: Array,
     errors: Array,
@@ -94,12 +89,14 @@ def _diffuse(
                 here[at, 0], here[at, 1], here[at, 2], here[at, 3], entries, costs[rules[row]]
             )
             out[y, x] = entry
-            squared = np.float32(0)
+            squared = missed = np.float32(0)
             for k in range(4):
                 here[at, k] -= entries[k, entry]
                 squared += here[at, k] * here[at, k]
-                errors[y] += (points[row, 4 + k] - entries[4 + k, entry]) ** 2
-            share = np.float32(amount / 16 * min(1.0, busy / np.sqrt(squared + 1e-9)))
+                gap = points[row, k] - entries[k, entry]
+                missed += gap * gap
+            errors[y] += missed
+            share = np.float32(amount / 16 * min(1.0, _LARGEST_ERROR / np.sqrt(squared + 1e-9)))
             for k in range(4):
                 error = here[at, k] * share
                 here[at + step, k] += error * np.float32(7)

@@ -1,47 +1,36 @@
-"""Choose a palette: split, fit fuzzy c-means on pooled colors, rescue details, then sharpen."""
-
-from dataclasses import dataclass
+"""Choose a palette: split, fit fuzzy c-means on pooled colors, move centers, then sharpen."""
 
 import numpy as np
 
-from fcmseg.engine.clusters import Clusters
-from fcmseg.engine.points import RowPoints
-from fcmseg.engine.solver import Schedule, solve
-from fcmseg.features.distinct import tabulate
 from fcmseg.image import Array
-from fcmseg.palette.details import rescue_details
+from fcmseg.palette.cells import Cells, pool
 from fcmseg.palette.histogram import Histogram, with_channels
 from fcmseg.palette.match import match_colors, nearest, squared_errors
 from fcmseg.palette.spaces import Space, to_colors, to_points
 from fcmseg.palette.splits import split_centers
+from fcmseg.palette.swaps import rescue_details, reseat_centers
 
-# Soft enough to slide past the local minima of k-means. At the usual 2, centers crowd into the
+# Soft enough to slide past the shallow minima of k-means. At the usual 2, centers crowd into the
 # dense middle of the colors.
 _M = 1.25
-_FUZZY_PASSES, _HARD_PASSES, _TOL = 16, 5, 1e-3
-_CELLS_PER_CENTER, _FEWEST_CELLS = 24, 600
+_COARSE_PASSES, _FINE_PASSES, _HARD_PASSES = 8, 6, 3
+_CELLS_PER_CENTER, _FEWEST_CELLS = 16, 500
+# In cells times centers: what the search for a better minimum, and a last pass, may take.
+_SEARCH_WORK, _SHARPEN_WORK = 1 << 20, 1 << 20
+_MAX_ROUNDS = 8
+_REACH = 0.5
 _ALL_FLATS_FROM = 16
 
 
-@dataclass(frozen=True, eq=False)
-class _Cells:
-    """Colors pooled on a grid: each cell is their mean, with their summed weight."""
-
-    points: Array
-    weights: Array
-
-    def settle(self, centers: Array, free: Array, m: float, passes: int) -> Array:
-        points = RowPoints.over(self.points, self.weights, clusters=len(centers))
-        return solve(points, Clusters(m=m, centers=centers), Schedule(_TOL, passes, free)).centers
-
-
-def fit_palette(histogram: Histogram, c: int, space: Space, held: Array) -> Array:
+def fit_palette(
+    histogram: Histogram, c: int, space: Space, held: Array, seed: int, dither: float
+) -> Array:
     """At most `c` distinct colors, dark to light, with the `held` ones among them."""
     if len(histogram.colors) <= c and len(exact := distinct_colors(held, histogram.colors)) <= c:
         return _in_order(exact)
     held = distinct_colors(held, _flats_to_hold(histogram, held, c))
     if len(held) < c:
-        held = distinct_colors(held, _fit_rest(histogram, held, c, space))
+        held = distinct_colors(held, _fit_rest(histogram, held, c, space, seed, dither))
     return _in_order(_fill_up(held, histogram, c, space))
 
 
@@ -53,41 +42,36 @@ def _flats_to_hold(histogram: Histogram, held: Array, c: int) -> Array:
     return flats[histogram.counts[histogram.flat] * (c - len(held)) > histogram.counts.sum()]
 
 
-def _fit_rest(histogram: Histogram, held: Array, c: int, space: Space) -> Array:
+def _fit_rest(
+    histogram: Histogram, held: Array, c: int, space: Space, seed: int, dither: float
+) -> Array:
     """Fit the entries that are not held."""
     weights = histogram.counts.copy()
     # A held color has no error, and must draw no other center towards itself.
     is_held = (histogram.colors[histogram.flat, None] == held).all(axis=2).any(axis=1)
     weights[histogram.flat[is_held]] = 1e-6
-    coarse, fine = _pool(histogram.colors, to_points(histogram.colors, space), weights, c)
+    points = to_points(histogram.colors, space)
+    fewest = max(_FEWEST_CELLS, _CELLS_PER_CENTER * c)
+    grids = pool(histogram.colors, Cells(points, weights, c), fewest)
+    coarse = grids[-1]
+    fine = next(grid for grid in grids if len(grid) * c <= _SHARPEN_WORK or grid in grids[-2:])
 
     start = split_centers(coarse.points, coarse.weights, c - len(held))
     centers = np.concatenate([to_points(held, space), start])
-    free = np.arange(len(centers)) >= len(held)
-    centers = coarse.settle(centers, free, _M, _FUZZY_PASSES)
-    labels = nearest(coarse.points, centers)
-    centers = rescue_details(coarse.points, coarse.weights, labels, centers, free)
-    centers = fine.settle(centers, free, 1.0, _HARD_PASSES)
+    centers = coarse.settle(centers, len(held), _M, _COARSE_PASSES)
+    rounds = min(_SEARCH_WORK // (len(coarse) * c), _MAX_ROUNDS)
+    centers = reseat_centers(coarse, centers, len(held), _M, rounds, seed)
+    centers = rescue_details(coarse, centers, len(held))
+    centers = fine.settle(centers, len(held), _M, _FINE_PASSES)
+    centers = fine.settle(centers, len(held), 1.0, _HARD_PASSES)  # A pixel gets one entry only.
+    if dither:  # Dots mix only what lies between them, so the palette must reach further out.
+        middle = np.average(coarse.points[:, :3], axis=0, weights=coarse.weights)
+        centers[len(held) :, :3] += (centers[len(held) :, :3] - middle) * (dither * _REACH / c)
 
     palette = to_colors(centers, space)
     if histogram.channels == 4 or len(histogram.flat):
-        _snap(palette, histogram, weights, nearest(to_points(histogram.colors, space), centers))
-    return palette[free]
-
-
-def _pool(colors: Array, points: Array, weights: Array, c: int) -> tuple[_Cells, _Cells]:
-    """The coarsest grid that has enough cells for `c` centers, and the next finer one."""
-    enough = max(_FEWEST_CELLS, _CELLS_PER_CENTER * c)
-    coarse = fine = _Cells(points, weights)
-    while len(coarse.points) > 3 * enough:
-        colors, layout = tabulate((colors >> 1)[None])
-        if len(colors) < enough:
-            break
-        cell = layout.index[0].astype(np.intp) - 1
-        masses = np.bincount(cell, coarse.weights)
-        sums = [np.bincount(cell, coarse.weights * axis) for axis in coarse.points.T]
-        coarse, fine = _Cells((np.array(sums) / masses).T.astype(np.float32, "C"), masses), coarse
-    return coarse, fine
+        _snap(palette, histogram, weights, nearest(points, centers))
+    return palette[len(held) :]
 
 
 def _snap(palette: Array, histogram: Histogram, weights: Array, labels: Array) -> None:

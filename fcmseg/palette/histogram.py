@@ -82,7 +82,7 @@ def _shown_levels(image: Image) -> Array:
 
 
 def _flat_rows(colors: Array, layout: TableLayout) -> Array:
-    """Being common is not enough: most levels of a grey photo are, and so are a gradient's bands."""
+    """Being common is not enough: a grey photo's levels are, and so are a gradient's bands."""
     index, counts = layout.index, layout.counts
     common = np.flatnonzero(counts >= _FLAT_SHARE * index.size)
     if min(index.shape) < 3 or not len(common):

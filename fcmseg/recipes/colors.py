@@ -80,6 +80,7 @@ class PalettePlan:
     quality: tuple[int, int]
     pins: Array
     palette: Array | None
+    seed: int
 
 
 def quantize(
@@ -91,6 +92,7 @@ def quantize(
     quality: tuple[int, int] = (0, 100),
     palette: Any = None,
     pin: Sequence[Any] | str = (),
+    seed: int = 0,
     threads: int | None = None,
 ) -> Quantized:
     """Reduce a picture to at most `c` colors.
@@ -116,6 +118,8 @@ def quantize(
         file or a picture.
     pin
         Colors that the palette must hold exactly.
+    seed
+        Seeds the search for a better palette.
     threads
         By default, one for each core. The result does not depend on it.
 
@@ -126,12 +130,12 @@ def quantize(
     [[0, 0, 0], [255, 255, 255]]
     """
     with limits(threads):
-        plan = plan_palette(c, space, dither, quality, palette, pin)
+        plan = plan_palette(c, space, dither, quality, palette, pin, seed)
         return reduce_colors(load_image(source), plan)
 
 
 def plan_palette(
-    c: int, space: Space, dither: float, quality: Any, palette: Any, pin: Any
+    c: int, space: Space, dither: float, quality: Any, palette: Any, pin: Any, seed: int
 ) -> PalettePlan:
     """Check the options of `quantize`, and read the colors among them."""
     if not isinstance(c, Integral) or not 2 <= c <= MAX_COLORS:
@@ -140,6 +144,8 @@ def plan_palette(
         raise OptionError(f"space must be one of {', '.join(get_args(Space))}, not {space!r}")
     if not isinstance(dither, Real) or not 0 <= dither <= 1:
         raise OptionError(f"dither must be a number from 0 to 1, not {dither!r}")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise OptionError(f"seed must be a whole number of 0 or more, not {seed!r}")
     is_pair = np.shape(quality) == (2,) and all(isinstance(end, Real) for end in quality)
     if not is_pair or not 0 <= quality[0] <= quality[1] <= 100:
         raise OptionError(f"quality must be a least and a most from 0 to 100, not {quality!r}")
@@ -150,7 +156,13 @@ def plan_palette(
     if len(pins) > c:
         raise OptionError(f"{len(pins)} pinned colors do not fit in c={c}: raise c")
     plan = PalettePlan(
-        c=int(c), space=space, dither=float(dither), quality=quality, pins=pins, palette=None
+        c=int(c),
+        space=space,
+        dither=float(dither),
+        quality=quality,
+        pins=pins,
+        palette=None,
+        seed=seed,
     )
     return plan if palette is None else replace(plan, palette=_given_palette(palette, plan))
 
@@ -191,7 +203,14 @@ def choose_palette(histogram: Histogram, plan: PalettePlan) -> Array:
 
     @cache
     def fitted(c: int) -> Array:
-        return fit_palette(histogram, c, plan.space, with_channels(held, histogram.channels))
+        return fit_palette(
+            histogram,
+            c,
+            plan.space,
+            with_channels(held, histogram.channels),
+            plan.seed,
+            plan.dither,
+        )
 
     def suffices(c: int) -> bool:
         matched = fitted(c)[match_colors(histogram.colors, fitted(c), plan.space)]
@@ -224,7 +243,8 @@ def _given_palette(palette: Any, plan: PalettePlan) -> Array:
     elif Path(palette).suffix.lower() in TEXT_SUFFIXES:
         colors = _as_colors(read_colors(Path(palette)))
     else:
-        colors = with_channels(choose_palette(count_colors(load_image(palette))[0], plan), 4)
+        histogram = count_colors(load_image(palette))[0]
+        colors = with_channels(choose_palette(histogram, replace(plan, dither=0.0)), 4)
     listed = distinct_colors(colors)
     new_pins = distinct_colors(listed, plan.pins)[len(listed) :]
     colors = np.concatenate([listed if len(colors) > MAX_COLORS else colors, new_pins])
