@@ -26,7 +26,7 @@ from fcmseg.parallel import limits
 from fcmseg.write.png import encode_png
 
 MAX_COLORS = 256
-_CLEAR = np.zeros((1, 4), np.uint8)
+_CLEAR, _SOLID = np.array([[[0, 0, 0, 0]], [[0, 0, 0, 255]]], np.uint8)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -186,7 +186,7 @@ def reduce_colors(image: Image, plan: PalettePlan) -> Quantized:
     return Quantized(
         palette=palette,
         indices=indices,
-        shares=shares_of(labels, histogram, palette),
+        shares=_shares(labels, histogram, palette),
         psnr=psnr(error),
         quality=quality,
         notes=image.notes + notes,
@@ -223,12 +223,28 @@ def choose_palette(histogram: Histogram, plan: PalettePlan) -> Array:
     return fitted(bisect_left(range(plan.c), True, fewest, key=suffices))
 
 
-def share_palette(histograms: Sequence[Histogram], plan: PalettePlan) -> PalettePlan:
-    """The plan that gives several pictures one palette."""
-    return replace(plan, palette=with_channels(choose_palette(merge(histograms), plan), 4))
+def share_palette(histogram: Histogram, plan: PalettePlan) -> PalettePlan:
+    """The plan that gives every picture the palette of `histogram`."""
+    return replace(plan, palette=with_channels(choose_palette(histogram, plan), 4))
 
 
-def shares_of(labels: Array, histogram: Histogram, palette: Array) -> Array:
+def main_colors(histogram: Histogram, plan: PalettePlan) -> tuple[Array, Array]:
+    """A designer's palette: opaque colors and their shares, largest first.
+
+    A pixel counts by its opacity, so that a logo's soft edge takes no entry.
+    """
+    if not len(histogram.colors):
+        raise InputError("the picture is fully transparent, so it has no colors")
+    if histogram.channels == 4:
+        counts = histogram.counts * histogram.colors[:, 3] / 255
+        histogram = merge([Histogram(histogram.colors[:, :3], counts, histogram.flat, 0)])
+    palette = choose_palette(histogram, replace(plan, pins=plan.pins | _SOLID))
+    shares = _shares(match_colors(histogram.colors, palette, plan.space), histogram, palette)
+    order = np.argsort(-shares, kind="stable")
+    return palette[order], shares[order]
+
+
+def _shares(labels: Array, histogram: Histogram, palette: Array) -> Array:
     return np.bincount(labels, histogram.counts, len(palette)) / (histogram.counts.sum() or 1)
 
 
@@ -264,7 +280,7 @@ def _with_room_for_clear(
     if len(palette) < MAX_COLORS:
         return np.concatenate([palette, _CLEAR]), ()
     labels = match_colors(_as_matched(histogram, palette), palette, space)
-    spare = MAX_COLORS - 1 - shares_of(labels, histogram, palette)[::-1].argmin()
+    spare = MAX_COLORS - 1 - _shares(labels, histogram, palette)[::-1].argmin()
     palette = palette.copy()
     palette[spare] = _CLEAR
     return palette, (f"The palette is full, so its least used entry, {spare}, is transparent.",)
@@ -277,7 +293,7 @@ def _as_matched(histogram: Histogram, palette: Array) -> Array:
     """
     colors = with_channels(histogram.colors, palette.shape[1])
     if palette.shape[1] == 4 and np.isin(palette[:, 3], (0, 255)).all():
-        return np.where(colors[:, 3:] < 128, _CLEAR, colors | np.array([0, 0, 0, 255], np.uint8))
+        return np.where(colors[:, 3:] < 128, _CLEAR, colors | _SOLID)
     return colors
 
 
