@@ -1,5 +1,6 @@
-"""A result's folder: what it holds, what may be replaced, and writing it so that nothing is lost."""
+"""A result's folder: what it holds, what may be replaced, and how nothing gets lost."""
 
+import filecmp
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,10 +99,10 @@ class ResultFolder:
         ours = {SUMMARY_NAME, *earlier["files"]} if earlier else set() if earlier is None else new
         for name in sorted(new):
             old = self.path / name
-            if old.exists() and (old in self.inputs or name not in ours):
-                if old.is_dir() or fingerprint_files(old) != fingerprint_files(staged / name):
-                    what = "an input of this run" if old in self.inputs else "not fcmseg's file"
-                    raise OutputError(f"{old} is {what}: move it, or choose another --name")
+            protected = old.exists() and (old in self.inputs or name not in ours)
+            if protected and not filecmp.cmp(old, staged / name, shallow=False):
+                what = "an input of this run" if old in self.inputs else "not fcmseg's file"
+                raise OutputError(f"{old} is {what}: move it, or choose another --name")
         stale = (self.path / Path(name).name for name in ours - new)
         return [file.name for file in stale if file.is_file() and file not in self.inputs]
 

@@ -1,5 +1,6 @@
 """The files of a result: which there are, and how each is made from the assignment."""
 
+import operator
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
@@ -56,14 +57,12 @@ def write_outputs(found: Assignment, summary: Summary, maps: list[str], folder: 
     # The pictures take longest, so they begin first.
     order = sorted(maps, key=lambda name: name not in ("overview", "highlight"))
     jobs = [getattr(writer, name) for name in order if name != "soft"]
-    c = found.model.c if "soft" in maps else 0
     row_bytes = found.layout.rows * (1 if writer.is_png else 4)
-    for classes in blocks(c, max(memory_budget() // 8 // row_bytes, 1)) or [None]:
-        if classes:
-            reached("writing", 0.6 + 0.4 * classes.start / c)
-            jobs += writer.soft(classes)
-        bytes_each = _BYTES_AN_ELEMENT * prod(found.image.shape)
-        map_blocks(lambda job: job(), jobs, bytes_each=bytes_each)
+    at_a_time = max(memory_budget() // 8 // row_bytes, 1) if "soft" in maps else found.model.c
+    for classes in blocks(found.model.c, at_a_time):
+        reached("writing", 0.6 + 0.4 * classes.start / found.model.c)
+        jobs += writer.soft(classes) if "soft" in maps else []
+        map_blocks(operator.call, jobs, bytes_each=_BYTES_AN_ELEMENT * prod(found.image.shape))
         jobs = []
 
 

@@ -77,9 +77,9 @@ def load_model(source: Any) -> "ImageModel":
     if not isinstance(source, str | os.PathLike | dict):
         raise TypeError(f"model must be a summary.json or a segmentation's model, not {source!r}")
     name = _summary_path(source) if _is_path(source) else "the summary"
-    summary = read_summary(name) if isinstance(name, Path) else source
+    summary: Any = read_summary(name) if isinstance(name, Path) else source
     try:
-        return ImageModel.from_json(summary["model"])  # type: ignore[index]
+        return ImageModel.from_json(summary["model"])
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{name}: its model is damaged ({cause}); fit it again") from error

@@ -6,6 +6,7 @@ tiles sums are float64.
 """
 
 import math
+from typing import Any, cast
 
 import numpy as np
 
@@ -31,7 +32,8 @@ from fcmseg.jit import kernel, lean_routine
 HARD, FUZZY, POSSIBILISTIC, GAUSSIAN = range(4)  # The membership rule.
 STEP, SUMS, SOFT, DISTANCES, LABELS = range(5)  # What a pass is asked for.
 OBJECTIVE, MASS, COST, SHIFT = range(4)  # Columns of the sums. The scatter follows the shift.
-_WEIGHT, _GAIN, _NEAREST, _LABEL = range(4)  # Rows of a tile's per-point values.
+# Rows of a tile's per-point values. numba would compile a routine anew for each plain int.
+_WEIGHT, _GAIN, _NEAREST, _LABEL = map(cast(Any, np.intp), range(4))
 
 
 @lean_routine
@@ -234,9 +236,10 @@ def _offsets(x: Array, center: Array, count: int, plain: Array, pulled: Array, g
 
 
 @lean_routine
-def _emit(source: Array, row: int, count: int, out: Array, j: int, at: int) -> None:
-    for i in range(count):
-        out[j, np.uintp(at + i)] = source[row, i]
+def _emit(rows: Array, count: int, out: Array, at: int) -> None:
+    for row in range(len(rows)):
+        for i in range(count):
+            out[row, np.uintp(at + i)] = rows[row, i]
 
 
 @kernel
@@ -308,8 +311,7 @@ def sweep(
         else:
             _euclidean(x, centers, count, squared, point)
         if task == DISTANCES:
-            for j in range(c):
-                _emit(squared, j, count, out, j, offset + start)
+            _emit(squared, count, out, offset + start)
             continue
         for j in range(len(terms)):
             factor, constant = (1 / terms[j], 0.0) if rule == POSSIBILISTIC else (1.0, terms[j])
@@ -318,7 +320,7 @@ def sweep(
         if rule != FUZZY or shaped or task == LABELS:
             _find_nearest(squared, count, point)
         if task == LABELS:
-            _emit(point, np.intp(_LABEL), count, out, np.intp(0), offset + start)
+            _emit(point[_LABEL:], count, out, offset + start)
             continue
 
         if rule == FUZZY:
@@ -330,20 +332,19 @@ def sweep(
         else:
             objective = _gaussian_rule(squared, count, point, strength)
         if task == SOFT:
-            _multiply_rows(strength, point, np.intp(_GAIN), count)
-            for j in range(c):
-                _emit(strength, j, count, out, j, offset + start)
+            _multiply_rows(strength, point, _GAIN, count)
+            _emit(strength, count, out, offset + start)
             continue
 
         sums[0, OBJECTIVE] += objective / weight_scale
-        _multiply_rows(gain, point, np.intp(_WEIGHT), count)
+        _multiply_rows(gain, point, _WEIGHT, count)
         if task == SUMS:
             _add_costs(squared, strength, count, point, sums)
         for j in range(c if shaped else 0):
             _offsets(x, centers[j], count, plain, pulled, gain)
             _multiply_rows(pulled[:d], strength, j, count)
             _add_products(pulled[:d], plain[:d], count, scatter[j * padded :])
-        _multiply_rows(x[:d], point, np.intp(_GAIN), count)
+        _multiply_rows(x[:d], point, _GAIN, count)
         for i in range(0, count, lanes(x)):
             store(x, d, i, load(gain, 0, i))
         _add_products(strength, x, count, moments)

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
 from fcmseg.image import Array, Mask
-from fcmseg.jit import kernel
+from fcmseg.jit import intrinsic, kernel
 from fcmseg.maps.layout import TableLayout
 
 _ALL_INSIDE = np.empty(0, bool)
@@ -27,7 +26,7 @@ def tabulate(data: Array, inside: Mask | None = None) -> tuple[Array, TableLayou
         array.setflags(write=False)
 
     width = min(elements.shape[1], 3)
-    index = np.zeros(len(elements), np.uint16 if width == 1 else np.uint32)
+    index: Array = np.zeros(len(elements), np.uint16 if width == 1 else np.uint32)
     keys, counts = _number(elements, 0, width, 1, keep, index)
     table = keys.astype(">u4").view(np.uint8).reshape(-1, 4)[:, 4 - width :]
     if elements.shape[1] == 4:  # A bitmap of all 2^32 keys is too large: refine the first three.

@@ -30,7 +30,7 @@ class Soft:
     def sweep(self, visit: Callable[[slice, Array], Record]) -> list[Record]:
         """Call `visit` with each block's rows and float32 soft values."""
         return map_blocks(
-            lambda rows: visit(rows, np.require(self.read(rows), np.float32, "CW")), self.blocks
+            lambda rows: visit(rows, np.ascontiguousarray(self.read(rows), np.float32)), self.blocks
         )
 
     def derive(self, function: Callable[[Array], Array], dtype: Any, *leading: int) -> Array:

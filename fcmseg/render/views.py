@@ -8,6 +8,7 @@ import numpy as np
 from fcmseg.image import Array, Image
 
 _MARGIN = 0.04
+_DEPTH = 0.55  # Just off the middle, where a brain has mostly its fissure.
 # Axial, coronal and sagittal: the world axes that run down the page and across it.
 _PLANES = ((1, 0), (2, 0), (2, 1))
 
@@ -47,7 +48,7 @@ def choose_views(image: Image, index: Array, samples: int) -> list[View]:
         planes, upward = [(y, x), (z, x), (z, y)] if z >= 0 else [(y, x)], 1
 
     def view(down: int, across: int) -> View:
-        at = [np.full((1, 1), span[len(span) // 2]) for span in spans]
+        at = [np.full((1, 1), span[int(len(span) * _DEPTH)]) for span in spans]
         height = spacing[across]
         if down >= 0:
             at[down] = _thinned(spans[down][::upward], samples)[:, None]
