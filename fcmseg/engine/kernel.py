@@ -12,6 +12,7 @@ import numpy as np
 
 from fcmseg.engine.simd import (
     REGISTER_BYTES,
+    add_totals,
     exp2,
     lanes,
     load,
@@ -34,6 +35,16 @@ STEP, SUMS, SOFT, DISTANCES, LABELS = range(5)  # What a pass is asked for.
 OBJECTIVE, MASS, COST, SHIFT = range(4)  # Columns of the sums. The scatter follows the shift.
 # Rows of a tile's per-point values. numba would compile a routine anew for each plain int.
 _WEIGHT, _GAIN, _NEAREST, _LABEL = map(cast(Any, np.intp), range(4))
+_CACHE_BYTES = 30_000  # What a tile can count on of the nearest cache.
+_SMALL_OCTAVES = 40  # u^m falls to c^-m. Below 2^-40, it is taken relative to that.
+
+
+@lean_routine
+def _tile_size(bytes_a_point: int) -> int:
+    for size in (512, 256, 128):
+        if size * bytes_a_point <= _CACHE_BYTES:
+            return size
+    return 256
 
 
 @lean_routine
@@ -121,9 +132,14 @@ def _hard_rule(count: int, point: Array, strength: Array) -> float:
 
 @lean_routine
 def _fuzzy_rule(
-    squared: Array, m: float, raised: bool, count: int, point: Array, strength: Array
+    squared: Array, m: float, unit: float, raised: bool, count: int, point: Array, strength: Array
 ) -> float:
-    """Distances are taken relative to the nearest, so no power overflows, whatever m is."""
+    """Distances are taken relative to the nearest, so no power overflows, whatever m is.
+
+    The m-th powers and the objective come out divided by unit^(m-1). Only a point that lies on a
+    center reaches the ceiling, where it still outweighs all others.
+    """
+    ceiling = wide_zeros(point) + (70 if point.itemsize == 4 else 600)
     exponent = 1 / (m - 1)
     squarings = 0 if m == 2 else 1 if m == 1.5 else 2 if m == 1.25 else 3 if m == 1.125 else -1
     objective = wide_zeros(point)
@@ -140,7 +156,7 @@ def _fuzzy_rule(
             summed += share
             store(strength, j, i, share * ratio if raised else share)  # share^m = share * ratio
         inverse = 1 / summed
-        discount = inverse if m == 2 else exp2(log2(summed) * (1 - m))
+        discount = inverse if m == 2 else exp2(minimum(log2(summed * unit) * (1 - m), ceiling))
         store(point, _GAIN, i, inverse * discount if raised else inverse)
         objective += nearest * discount * wide_load(point, _WEIGHT, i)
     return total(objective)
@@ -215,14 +231,8 @@ def _add_products(left: Array, right: Array, count: int, out: Array) -> None:
                 x2, x3 = load(right, k + 2, i), load(right, k + 3, i)
                 a0, a1, a2, a3 = a0 + a * x0, a1 + a * x1, a2 + a * x2, a3 + a * x3
                 b0, b1, b2, b3 = b0 + b * x0, b1 + b * x1, b2 + b * x2, b3 + b * x3
-            out[j, k] += total(a0)
-            out[j, k + 1] += total(a1)
-            out[j, k + 2] += total(a2)
-            out[j, k + 3] += total(a3)
-            out[j + 1, k] += total(b0)
-            out[j + 1, k + 1] += total(b1)
-            out[j + 1, k + 2] += total(b2)
-            out[j + 1, k + 3] += total(b3)
+            add_totals(out, j, k, (a0, a1, a2, a3))
+            add_totals(out, j + 1, k, (b0, b1, b2, b3))
 
 
 @lean_routine
@@ -273,7 +283,8 @@ def sweep(
     c = len(true_centers)
     shaped = len(whitening) > 0
     padded = (d + 4) // 4 * 4  # Room for a row of gains, whose products are the masses.
-    size = min(512 if (d + c) * X.itemsize <= 48 else 256, -(-n // wide_lanes(X)) * wide_lanes(X))
+    size = min(_tile_size((padded + c + 4) * X.itemsize), -(-n // wide_lanes(X)) * wide_lanes(X))
+    unit = 1 / c if rule == FUZZY and (m - 1) * math.log2(c) > _SMALL_OCTAVES else 1.0
 
     # Rows are aligned, and one register longer than needed so that they use different cache sets.
     height, width = (3 if shaped else 1) * padded + 2 * c + 4, size + lanes(X)
@@ -285,6 +296,7 @@ def sweep(
         strength = squared  # Only costs need both, and a smaller tile stays in cache.
     gain, features = point[_GAIN : _GAIN + 1], tile[4 + 2 * c :]
     x, plain, pulled = features[:padded], features[padded : 2 * padded], features[2 * padded :]
+    real_x = x[:d]
 
     base, centers = np.zeros(padded, X.dtype), np.zeros(c * d, X.dtype).reshape((c, d))
     for k in range(d):
@@ -324,7 +336,7 @@ def sweep(
             continue
 
         if rule == FUZZY:
-            objective = _fuzzy_rule(squared, m, task != SOFT, count, point, strength)
+            objective = _fuzzy_rule(squared, m, unit, task != SOFT, count, point, strength)
         elif rule == HARD:
             objective = _hard_rule(count, point, strength)
         elif rule == POSSIBILISTIC:
@@ -336,7 +348,7 @@ def sweep(
             _emit(strength, count, out, offset + start)
             continue
 
-        sums[0, OBJECTIVE] += objective / weight_scale
+        sums[0, OBJECTIVE] += objective
         _multiply_rows(gain, point, _WEIGHT, count)
         if task == SUMS:
             _add_costs(squared, strength, count, point, sums)
@@ -344,11 +356,13 @@ def sweep(
             _offsets(x, centers[j], count, plain, pulled, gain)
             _multiply_rows(pulled[:d], strength, j, count)
             _add_products(pulled[:d], plain[:d], count, scatter[j * padded :])
-        _multiply_rows(x[:d], point, _GAIN, count)
+        _multiply_rows(real_x, point, _GAIN, count)
         for i in range(0, count, lanes(x)):
             store(x, d, i, load(gain, 0, i))
         _add_products(strength, x, count, moments)
 
+    true_unit = unit ** (m - 1) / weight_scale
+    sums[0, OBJECTIVE] *= true_unit
     for j in range(c):
         sums[j, MASS] = moments[j, d]
         for k in range(d):
@@ -357,5 +371,5 @@ def sweep(
             for other in range(d if shaped else 0):
                 sums[j, SHIFT + d + k * d + other] = scatter[j * padded + k, other] / scale / scale
         for column in range(MASS, sums.shape[1]):
-            sums[j, column] /= weight_scale
+            sums[j, column] *= max(true_unit, 1e-200 / weight_scale)  # Their ratios stay right.
     return sums

@@ -180,18 +180,43 @@ def minimum(typing: Any, first: Any, second: Any) -> Any:
     return first(first, second), emit
 
 
+def _fold(builder: Any, vectors: Sequence[Any]) -> Any:
+    """A vector with the sum of each given one's lanes. Folding them together shares the work."""
+    parts, width = list(vectors), vectors[0].type.count
+    while width > 1:
+        # Each run of `width` lanes belongs to one sum. Halve the runs, and join parts in pairs.
+        pairs = list(zip(parts[::2], parts[1::2], strict=True)) if parts[1:] else [parts * 2]
+        count, half = parts[0].type.count * min(len(parts), 2), width // 2
+        low = [lane for lane in range(count) if lane % width < half]
+        picks = low, [lane + half for lane in low]
+        parts = [
+            builder.fadd(*(_shuffle(builder, *pair, pick) for pick in picks)) for pair in pairs
+        ]
+        width = half
+    return parts[0]
+
+
 @intrinsic
 def total(typing: Any, vector: Any) -> Any:
     """The sum of the lanes, always in the same order."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        (value,) = args
-        while half := value.type.count // 2:
-            low, high = (_shuffle(builder, value, value, range(k, k + half)) for k in (0, half))
-            value = builder.fadd(low, high)
-        return builder.extract_element(value, _INT32(0))
+        return builder.extract_element(_fold(builder, args), _INT32(0))
 
     return vector.dtype(vector), emit
+
+
+@intrinsic
+def add_totals(typing: Any, array: Any, row: Any, column: Any, vectors: Any) -> Any:
+    """Add the totals of four vectors to the float64 values from `array[row, column]` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        quad = ir.VectorType(ir.DoubleType(), 4)
+        totals = builder.fpext(_fold(builder, cgutils.unpack_tuple(builder, args[3])), quad)
+        address = _address(context, builder, signature, args, quad)
+        builder.store(builder.fadd(builder.load(address, align=1), totals), address, align=1)
+
+    return types.void(array, row, column, vectors), emit
 
 
 def _polynomial(builder: Any, x: Any, coefficients: Sequence[float]) -> Any:
@@ -246,7 +271,7 @@ def log2(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def exp2(typing: Any, vector: Any) -> Any:
-    """Two to the power of values up to 100. Results too near the slow subnormal range give 0."""
+    """Two to the power of values that do not overflow. Results too near the slow subnormal range give 0."""
     integers, floats = _bit_layout(vector)
     degree = 4 if floats.bits == 32 else 8
     # The constant term is set apart so that 2^0 is exactly 1. The interval is lopsided to miss 0/0.

@@ -1,0 +1,60 @@
+"""One pass over uniform random points at (n, d, c), with all cores for us and for the peer.
+
+A pass is the difference between a long and a short fit from the same centers with `tol=0`, over
+the difference in iterations. scikit-learn's Lloyd k-means does less work a point than FCM; it is
+timed in float32 and float64, and the faster counts.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import skfuzzy
+from sklearn.cluster import KMeans
+
+import fcmseg
+from benchmarks.harness import Bench, Row, best_time, floor_row, speed_row
+
+TITLE = "One pass"
+LOW_DIMENSIONS = [(10**6, 3, 5), (10**6, 1, 3), (10**6, 3, 16)]
+HIGH_DIMENSION = (10**5, 64, 32)
+OTHER_FUZZIFIERS = (1.0, 1.01, 1.25, 1.7, 3.0, 50.0)
+
+
+def pass_time(fit: Callable[[int], object], passes: int, repeats: int = 5) -> float:
+    fit(1)
+    long, short = (best_time(partial(fit, count), repeats) for count in (2 + passes, 2))
+    return (long - short) / passes
+
+
+def ours(X: np.ndarray, centers: np.ndarray, m: float = 2.0) -> float:
+    return pass_time(lambda count: fcmseg.cluster(X, m=m, init=centers, tol=0, max_iter=count), 20)
+
+
+def lloyd(X: np.ndarray, centers: np.ndarray) -> float:
+    def fit(count: int) -> None:
+        model = KMeans(len(centers), init=centers, n_init=1, tol=0, max_iter=count).fit(X)
+        assert model.n_iter_ == count
+
+    return pass_time(fit, 10, 3)
+
+
+def scikit_fuzzy(X: np.ndarray, c: int) -> float:
+    return pass_time(lambda count: skfuzzy.cmeans(X.T, c, 2.0, 0, count, seed=0), 4, 2)
+
+
+def measure(bench: Bench) -> Iterator[Row]:
+    rng = np.random.default_rng(0)
+    for n, d, c in [*LOW_DIMENSIONS, HIGH_DIMENSION]:
+        doubles = rng.random((n, d))
+        singles, centers = doubles.astype(np.float32), doubles[:c]
+        if (n, d, c) == HIGH_DIMENSION:
+            peer, theirs, least = "scikit-fuzzy", scikit_fuzzy(doubles, c), 25
+        else:
+            peer, theirs, least = "Lloyd", min(lloyd(X, centers) for X in (singles, doubles)), 3
+        usual = ours(singles, centers)
+        case = f"({n:,}, {d}, {c})"
+        yield speed_row(f"{case}, float32", usual, peer, theirs, least)
+        yield speed_row(f"{case}, float64", ours(doubles, centers), peer, theirs, least)
+        slowest, m = max((ours(singles, centers, m), m) for m in OTHER_FUZZIFIERS)
+        yield floor_row(f"{case}, float32, slowest m ({m:g})", slowest, "m=2", usual, 3)
