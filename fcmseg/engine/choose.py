@@ -1,24 +1,41 @@
 """Choosing the number of clusters."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fcmseg.engine.arguments import check_numbers
 from fcmseg.engine.clusters import Method, Model
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.points import Points, as_points
+from fcmseg.engine.silhouette import mean_silhouettes
 from fcmseg.engine.validity import validity
 from fcmseg.errors import OptionError, TooFewPointsError
 from fcmseg.image import Array
 from fcmseg.parallel import limits
 
+_MOST_ROWS = 20_000  # More are sampled.
+_MOST_SILHOUETTE_ROWS = 4_000
+
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """Validity indices for each candidate c. `choice["xie_beni"]` is one column of the table."""
+    """What `choose_c` found.
+
+    An index can be read as a column, `choice["xie_beni"]`, with NaN where it is undefined.
+
+    Attributes
+    ----------
+    best
+        The c with the highest `score`.
+    models
+        The fit for each c.
+    table
+        A row for each c, ready for JSON or a DataFrame: c, m, objective, score and the indices.
+    """
 
     best: int
     models: dict[int, Model]
@@ -26,6 +43,9 @@ class Choice:
 
     def __getitem__(self, index: str) -> Array:
         return np.array([row[index] for row in self.table], np.float64)
+
+    def __repr__(self) -> str:
+        return f"Choice(best={self.best}, candidates={list(self.models)})"
 
 
 def choose_c(
@@ -39,25 +59,68 @@ def choose_c(
     seed: int = 0,
     threads: int | None = None,
 ) -> Choice:
-    """Fit each candidate number of clusters, and pick one."""
-    wanted = sorted(set(candidates))
-    if not wanted:
-        raise OptionError("candidates is empty: pass a range such as range(2, 11)")
+    """Fit each candidate number of clusters, measure every index, and pick one.
+
+    The pick follows the Calinski-Harabasz index, since the others merge clusters that lie close
+    together. Above 20,000 rows the fits and indices come from a weighted sample, and so do
+    silhouettes above 4,000.
+
+    Parameters
+    ----------
+    X, m, method, weights, seed, threads
+        As for `cluster`.
+    candidates
+        The values of c. Those above the number of distinct points are dropped.
+    silhouettes
+        Whether to compute the two silhouettes, which take most of the time.
+
+    Examples
+    --------
+    >>> choose_c([0, 1, 2, 3, 20, 21, 22, 23, 50, 51, 52, 53], range(2, 6)).best
+    3
+    """
+    wanted = _checked(candidates, seed)
     points = as_points(X, weights, wanted[-1])
     models: dict[int, Model] = {}
     with limits(threads):
-        sample = points.sample(4096, seed) if points.count > 6000 else points
+        sample = _at_most(points, max(_MOST_ROWS, 32 * wanted[-1]), seed)
+        tol = 1e-6 if sample is points else 1e-4
         for c in wanted:
             try:
-                models[c] = cluster(sample, c, m=m, method=method, seed=seed, tol=1e-4)
+                models[c] = cluster(sample, c, m=m, method=method, tol=tol, seed=seed)
             except TooFewPointsError:
                 if not models:
                     raise
                 break
-        table = [
-            {"c": c, "m": model.m, "objective": model.objective}
-            | validity(sample, model).as_dict(silhouettes=silhouettes)
-            for c, model in models.items()
-        ]
-    best = max(table, key=lambda row: row["calinski_harabasz"] or 0)["c"]
-    return Choice(int(best), models, table)  # type: ignore[arg-type]
+
+        few = _at_most(sample, _MOST_SILHOUETTE_ROWS, seed) if silhouettes else None
+        widest = models[max(models)].centers - sample.survey.mean
+        is_line = np.linalg.matrix_rank(widest, tol=1e-3 * sample.survey.spread) <= 1
+        table = [_row(model, sample, few, bool(is_line)) for model in models.values()]
+    # A center that wins no point leaves the score as it is, but for rounding.
+    bar = max(row["score"] or 0 for row in table) * (1 - 1e-6)
+    return Choice(next(row["c"] for row in table if (row["score"] or 0) >= bar), models, table)
+
+
+def _checked(candidates: Iterable[int], seed: int) -> list[int]:
+    wanted = list(candidates) if isinstance(candidates, Iterable) else []
+    if not wanted:
+        raise OptionError(f"candidates must be like range(2, 11), not {candidates!r}")
+    for c in wanted:
+        check_numbers(c=c or 0, seed=seed)
+    return sorted(set(map(int, wanted)))
+
+
+def _at_most(points: Points, rows: int, seed: int) -> Points:
+    # The copy gets a survey of its own: indices must be relative to the sample's total weight.
+    return points if points.count <= rows else replace(points.sample(rows, seed))
+
+
+def _row(model: Model, points: Points, few: Points | None, is_line: bool) -> dict[str, Any]:
+    indices = validity(points, model).as_dict(silhouettes=False)
+    if few is not None:
+        indices["silhouette"], indices["fuzzy_silhouette"] = mean_silhouettes(few, model)
+    score = indices["calinski_harabasz"]
+    if score and is_line:  # Cutting a uniform line into c parts already scores in step with c + 1.
+        score /= model.c + 1
+    return {"c": model.c, "m": model.m, "objective": model.objective, "score": score} | indices

@@ -13,6 +13,7 @@ from fcmseg.engine.points import Block, RowPoints, as_matrix
 from fcmseg.engine.survey import Frame, refuse_non_finite
 from fcmseg.errors import InputError
 from fcmseg.image import Array
+from fcmseg.lazy import cached
 from fcmseg.parallel import blocks, map_blocks
 
 Method = Literal["fcm", "pcm", "gk", "gmm"]
@@ -20,6 +21,7 @@ Method = Literal["fcm", "pcm", "gk", "gmm"]
 _ROUND, _NO_TERMS = np.empty((0, 0, 0)), np.empty(0)
 _NO_OUTPUT = {np.dtype(dtype): np.empty((0, 0), dtype) for dtype in (np.float32, np.float64)}
 _FLOAT32_OCTAVES = 60  # u^m falls to c^-m, and float32 must hold that with room to spare.
+_FLOAT32_REACH, _FLOAT64_REACH = 1e12, 1e140  # Scaled values whose squares are safely finite.
 _OUTLIER_SPREADS = 9  # Three radii: a typicality of 0.1 at m=2.
 
 
@@ -52,6 +54,13 @@ class Clusters:
     def c(self) -> int:
         return len(self.centers)
 
+    @cached
+    def factors(self) -> tuple[Array, Array, Array]:
+        """Each covariance's Cholesky factor, the factor's inverse and its log determinant."""
+        assert self.covariances is not None
+        root = np.linalg.cholesky(self.covariances)
+        return root, np.linalg.inv(root), np.log(root.diagonal(axis1=1, axis2=2)).sum(axis=1)
+
     def memberships(self, X: ArrayLike) -> Array:
         """Return how much each row of X belongs to each cluster, shape (n, c).
 
@@ -64,10 +73,7 @@ class Clusters:
 
         Euclidean, except under "gk" and "gmm", where each cluster has its own norm.
         """
-        squared = self._assign(X, kernel.DISTANCES, self.c)
-        distances = np.sqrt(squared, out=squared)
-        distances *= self._distance_unit(self._own_frame())
-        return distances.T
+        return self._assign(X, kernel.DISTANCES, self.c).T
 
     def predict(self, X: ArrayLike) -> Array:
         """Return the cluster, from 0, in which each row of X has its largest membership."""
@@ -146,9 +152,7 @@ class Clusters:
         if self.covariances is None:
             return rule, _ROUND, _NO_TERMS
         d = self.centers.shape[1]
-        root = np.linalg.cholesky(self.covariances)
-        whitening = np.linalg.inv(root)
-        log_volumes = np.log(root.diagonal(axis1=1, axis2=2)).sum(axis=1)
+        _, whitening, log_volumes = self.factors
         if self.priors is None:
             return rule, whitening * np.exp(log_volumes / d)[:, None, None], _NO_TERMS
         terms = 2 * (log_volumes - np.log(self.priors)) + d * math.log(2 * math.pi)
@@ -157,13 +161,26 @@ class Clusters:
     def _assign(self, X: ArrayLike, task: int, height: int) -> Array:
         points = RowPoints.over(as_matrix(X), clusters=self.c)
         self.require_dimension(points.dimension)
-        sweep = self._sweeper(self._own_frame(), task)
+        frame = self._own_frame()
+        sweep, values = self._sweeper(frame, task), self.mapper(frame, task)
         out = np.empty((height, points.count), points.dtype)
+        unit, origin = self._distance_unit(frame), float(np.abs(frame.origin).max())
 
         def fill(rows: slice) -> None:
             block = points.block(rows)
-            refuse_non_finite(block.start, block.X)
-            sweep(block, out)
+            extent = max(-float(block.X.min()), float(block.X.max()), origin)
+            if not extent * frame.scale < _FLOAT64_REACH:
+                refuse_non_finite(block.start, block.X)
+                raise InputError(f"X holds {extent:g}, too far from the centers to be compared")
+            if extent * frame.scale < _FLOAT32_REACH and 1e-30 < frame.scale < 1e30:
+                sweep(block, out)
+                found = out[:, rows]
+            else:
+                found = values(Block.of(*block, np.float64))
+            if task == kernel.DISTANCES:
+                np.multiply(np.sqrt(found, out=found), np.float64(unit), out=out[:, rows])
+            elif found.base is not out:
+                out[:, rows] = found
 
         map_blocks(fill, points.slices)
         return out

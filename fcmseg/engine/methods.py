@@ -1,13 +1,16 @@
-"""What each method does with the sums of a pass."""
+"""What each method makes of the sums of a pass."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
+from fcmseg.engine.accelerate import GRADIENT, POSITION, STEP
 from fcmseg.engine.clusters import Clusters, Method
-from fcmseg.engine.kernel import COST, MASS, SHIFT
-from fcmseg.engine.points import Points
+from fcmseg.engine.kernel import COST, MASS, OBJECTIVE, SHIFT
+from fcmseg.engine.points import Block, Points
 from fcmseg.image import Array
+from fcmseg.jit import kernel
 
 _TINY = np.finfo(np.float64).tiny
 
@@ -15,6 +18,10 @@ _TINY = np.finfo(np.float64).tiny
 def sum_up(points: Points, clusters: Clusters, *, costs: bool = False) -> Array:
     """One pass over the points."""
     return points.reduce(clusters.summer(points.survey.frame, costs=costs))
+
+
+def objective_on(points: Points, clusters: Clusters) -> float:
+    return float(sum_up(points, clusters)[0, OBJECTIVE])
 
 
 def spreads_of(clusters: Clusters, sums: Array) -> Array:
@@ -27,44 +34,142 @@ def spreads_of(clusters: Clusters, sums: Array) -> Array:
     return sums[:, COST] / np.maximum(sums[:, MASS], _TINY)
 
 
-def reshaped(clusters: Clusters, sums: Array, shifts: Array, points: Points) -> Clusters:
-    """Move clusters that have covariances by `shifts`, and give them the shapes in `sums`."""
-    c, d = shifts.shape
-    mass = np.maximum(sums[:, MASS], _TINY)
-    mean = sums[:, SHIFT : SHIFT + d] / mass[:, None]
-    scatter = sums[:, SHIFT + d :].reshape(c, d, d) / mass[:, None, None]
-    left = mean - shifts  # Not zero for a center that is held fixed.
-    scatter += left[:, :, None] * left[:, None] - mean[:, :, None] * mean[:, None]
-    return Clusters(
-        method=clusters.method,
-        m=clusters.m,
-        centers=clusters.centers + shifts,
-        covariances=_regularized(scatter, points),
-        priors=mass / mass.sum() if clusters.method == "gmm" else None,
-    )
-
-
-def _regularized(covariances: Array, points: Points) -> Array:
-    """Floor the eigenvalues, in units of each feature's own deviation so that scale is moot."""
-    survey = points.survey
-    deviation = np.sqrt(survey.squares / survey.weight)
-    deviation[deviation == 0] = survey.spread or 1.0
-    units = np.outer(deviation, deviation)
-    values, vectors = np.linalg.eigh(covariances / units)
-    floor = 1e-6 if points.dtype == np.float32 else 1e-10
-    values = np.maximum(values, floor * np.maximum(values[:, -1:], 1))
-    return (vectors * values[:, None]) @ vectors.transpose(0, 2, 1) * units
-
-
-def specialize(method: Method, m: float, start: Clusters, points: Points) -> Clusters:
-    """Give round clusters the further parameters of `method`, from one pass at their centers."""
+def specialize(method: Method, start: Clusters, points: Points) -> Clusters:
+    """Give round clusters the further parameters of `method`, from their own memberships."""
     if method == "fcm":
         return start
     c, d = start.centers.shape
+    if method != "pcm":  # Only a pass with covariances sums the scatter.
+        start = replace(start, method="gk", covariances=np.tile(np.eye(d), (c, 1, 1)))
+    return _with_parameters(method, start, sum_up(points, start, costs=True), points)
+
+
+def from_memberships(method: Method, m: float, memberships: Array, points: Points) -> Clusters:
+    """The textbook's first half step: clusters from memberships of shape (n, c)."""
+    peaks, mean = memberships.max(axis=0).astype(np.float64), points.survey.mean
+
+    def pulls(block: Block) -> Array:
+        # Each cluster's scale cancels, except in the mixing proportions.
+        return block.weighted((memberships[block.rows] / (1 if m == 1 else peaks)).T ** m)
+
+    def moments(block: Block) -> Array:
+        pull = pulls(block)
+        return np.column_stack([pull.sum(axis=1), np.einsum("ji,ik->jk", pull, block.X - mean)])
+
+    summed = points.reduce(moments)
+    start = Clusters(m=m, centers=mean + summed[:, 1:] / np.maximum(summed[:, :1], _TINY))
+    if method == "fcm":
+        return start
+
+    def sums(block: Block) -> Array:
+        record = np.zeros((start.c, SHIFT + len(mean) + len(mean) ** 2))
+        for row, pull, center in zip(record, pulls(block), start.centers, strict=True):
+            scatter = np.einsum("i,ik,il->kl", pull, block.X - center, block.X - center)
+            row[MASS], row[COST], row[SHIFT + len(mean) :] = (
+                pull.sum(),
+                scatter.trace(),
+                scatter.flat,
+            )
+        return record
+
+    return _with_parameters(method, start, points.reduce(sums), points)
+
+
+def _with_parameters(method: Method, start: Clusters, sums: Array, points: Points) -> Clusters:
+    mass = np.maximum(sums[:, MASS], _TINY)
     if method == "pcm":
-        eta = spreads_of(start, sum_up(points, start, costs=True))
         least = (np.finfo(points.dtype).eps / points.survey.frame.scale) ** 2
-        return replace(start, method=method, spreads=np.maximum(eta, least))
-    spheres = replace(start, method="gk", m=m, covariances=np.tile(np.eye(d), (c, 1, 1)))
-    sums = sum_up(points, spheres)
-    return reshaped(replace(spheres, method=method), sums, np.zeros((c, d)), points)
+        eta = np.maximum(sums[:, COST] / mass, max(least, _TINY))
+        return Clusters(method=method, m=start.m, centers=start.centers, spreads=eta)
+    return Clusters(
+        method=method,
+        m=start.m,
+        centers=start.centers,
+        covariances=_scatter(sums, mass, points),
+        priors=_proportions(mass) if method == "gmm" else None,
+    )
+
+
+def _proportions(mass: Array) -> Array:
+    return np.maximum(mass / mass.sum(), _TINY)
+
+
+def _scatter(sums: Array, mass: Array, points: Points) -> Array:
+    """Covariances about the present centers, with a ridge that keeps them invertible.
+
+    The ridge is in units of each feature's own variance, and outweighs the pass's rounding.
+    """
+    d = points.dimension
+    scatter = sums[:, SHIFT + d :] / mass[:, None]
+    ridge = 1e-6 if points.dtype == np.float32 else 1e-10
+    scatter[:, :: d + 1] += ridge * (points.survey.variances + d * scatter[:, :: d + 1])
+    scatter = scatter.reshape(-1, d, d)
+    return (scatter + scatter.mT) / 2
+
+
+def textbook_update(
+    clusters: Clusters, sums: Array, free: Array, points: Points
+) -> tuple[Array, float, int]:
+    """Return the update, its longest step, and a free cluster without points (or -1).
+
+    An update's row holds a center, then any Cholesky factor, then any log mixing proportion, all
+    as lengths.
+    """
+    update, longest, empty = _update_centers(clusters.centers, sums, free)
+    if clusters.covariances is None:
+        return update, longest, empty
+    (c, d), shifts = clusters.centers.shape, update[STEP]
+    root, whitening, log_volumes = clusters.factors
+    mass = np.maximum(sums[:, MASS], _TINY)
+    scatter = _scatter(sums, mass, points)
+    target = np.linalg.cholesky(scatter - shifts[:, :, None] * shifts[:, None])
+
+    excess = whitening @ scatter @ whitening.mT
+    diagonal = excess.reshape(c, -1)[:, :: d + 1]
+    is_mixture = clusters.priors is not None
+    diagonal -= 1 if is_mixture else diagonal.mean(axis=1, keepdims=True)  # "gk" fixes volumes.
+    pull = -mass if is_mixture else -mass * np.exp(log_volumes * (2 / d))
+    pulled = whitening.mT * pull[:, None, None]
+
+    shaped = np.empty((3, c, d + d * d + is_mixture))
+    shaped[:, :, :d] = update
+    shaped[GRADIENT, :, :d] = (pulled @ (whitening @ shifts[:, :, None]))[:, :, 0]
+    shapes = root, target - root, pulled @ excess * np.tri(d)
+    shaped[:, :, d : d + d * d] = np.reshape(shapes, (3, c, -1))
+    if clusters.priors is not None:
+        unit, logarithms = points.survey.unit, np.log(clusters.priors)
+        shaped[POSITION, :, -1] = logarithms * unit
+        shaped[STEP, :, -1] = (np.log(_proportions(mass)) - logarithms) * unit
+        shaped[GRADIENT, :, -1] = (clusters.priors * mass.sum() - mass) / unit
+    return shaped, math.sqrt(np.square(shaped[STEP]).sum(axis=1).max()), -1
+
+
+def moved(clusters: Clusters, position: Array, points: Points) -> Clusters:
+    """The clusters whose parameters are the rows of `position`, laid out as in an update."""
+    method, m = clusters.method, clusters.m
+    if clusters.covariances is None:
+        return Clusters(method=method, m=m, centers=position, spreads=clusters.spreads)
+    c, d = clusters.centers.shape
+    root, priors = position[:, d : d + d * d].reshape(c, d, d), None
+    if method == "gmm":
+        priors = _proportions(
+            np.exp((position[:, -1] - position[:, -1].max()) / points.survey.unit)
+        )
+    centers = position[:, :d].copy()
+    return Clusters(method=method, m=m, centers=centers, covariances=root @ root.mT, priors=priors)
+
+
+@kernel
+def _update_centers(centers: Array, sums: Array, free: Array) -> tuple[Array, float, int]:
+    c, d = centers.shape
+    update, longest, empty = np.empty((3, c, d)), 0.0, -1
+    for j in range(c):
+        length, moves = 0.0, free[j] and sums[j, MASS] > 0
+        empty = j if free[j] and not moves else empty
+        for k in range(d):
+            step = sums[j, SHIFT + k] / sums[j, MASS] if moves else 0.0
+            update[POSITION, j, k], update[STEP, j, k] = centers[j, k], step
+            update[GRADIENT, j, k] = -step * sums[j, MASS]
+            length += step * step
+        longest = length if length > longest else longest
+    return update, math.sqrt(longest), empty

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fcmseg.engine.survey import Survey, thin
+from fcmseg.engine.survey import Survey, refuse_non_finite, thin
 from fcmseg.errors import InputError
 from fcmseg.image import Array
 from fcmseg.lazy import cached
@@ -20,6 +20,7 @@ from fcmseg.parallel import blocks, map_blocks
 Record = TypeVar("Record")
 
 _UNWEIGHTED = np.empty(0)
+_LIGHTEST = 1e-150
 _MIN_BLOCK_WORK = 1 << 22  # About 0.1 ms, so that handing a block to a thread pays.
 _MAX_BLOCK_VALUES = 1 << 21
 _ENOUGH_BLOCKS = 256
@@ -77,24 +78,28 @@ class Points(ABC):
         """Ranges and moments. Raises if a value or a weight cannot be clustered."""
         survey = self.reduce(lambda block: Survey.of(*block))
         if not survey.weight > 0:
-            raise InputError("every weight is 0: at least one must be positive")
+            raise InputError("every weight is zero: at least one must be positive")
+        if survey.weight < _LIGHTEST:
+            raise InputError(f"the weights sum to only {survey.weight:g}: rescale them")
         return survey
 
-    def sample(self, size: int, seed: int) -> "RowPoints":
+    def sample(self, size: int, seed: int, *, clusters: int = 1) -> "RowPoints":
         """About `size` weighted points whose sums estimate those of all the points."""
-        draws = self.reduce(partial(_draw, self.survey, size, seed))
+        rows = min(self.count, self.survey.count)
+        draws = self.reduce(partial(_draw, self.survey, size, rows, seed))
         X, weights = (np.concatenate(parts) for parts in zip(*draws, strict=True))
-        sample = RowPoints.over(X, weights, clusters=1)
+        sample = RowPoints.over(X, weights, clusters=clusters)
         vars(sample)["survey"] = self.survey  # One frame and one spread for all stages of a fit.
         return sample
 
 
-def _draw(survey: Survey, size: int, seed: int, block: Block) -> list[tuple[Array, Array]]:
+def _draw(
+    survey: Survey, size: int, rows: int, seed: int, block: Block
+) -> list[tuple[Array, Array]]:
     state = (seed * 0x9E3779B1 + block.start * 0x85EBCA77) % (1 << 32)
-    rows, weights = thin(
-        block.X, block.weights, survey.mean, survey.spread or 1.0, size / survey.weight, state
-    )
-    return [(block.X[rows], weights)]
+    rates = 0.45 * size / survey.weight, 0.1 * size / rows
+    kept, weights = thin(block.X, block.weights, survey.mean, survey.unit, *rates, state)
+    return [(block.X[kept], weights)]
 
 
 @dataclass(eq=False)
@@ -180,4 +185,9 @@ def as_points(
     column = as_matrix(weights, "weights")
     if column.shape != (len(matrix), 1):
         raise InputError(f"weights must have shape ({len(matrix)},), not {np.shape(weights)}")
-    return RowPoints.over(matrix, column[:, 0].astype(np.float64, copy=False), clusters=clusters)
+    weights = column[:, 0].astype(np.float64, copy=False)
+    if matrix.dtype.kind == "f" and not weights.all():
+        # A row without weight may hold a no-data value, whose square would overflow.
+        refuse_non_finite(0, matrix)
+        matrix = np.where(column == 0, matrix[weights.argmax()], matrix)
+    return RowPoints.over(matrix, weights, clusters=clusters)

@@ -11,18 +11,23 @@ from fcmseg.image import Array
 from fcmseg.jit import kernel
 
 
-def draw_starts(points: Points, sample: RowPoints, c: int, count: int, seed: int) -> list[Array]:
-    """Return `count` sets of centers, spread over the sample by greedy k-means++."""
-    survey = points.survey
+def draw_starts(sample: RowPoints, c: int, count: int, seed: int) -> list[Array]:
+    """Return `count` sets of centers by greedy k-means++, or none if the sample is too small."""
+    if sample.count < c:
+        return []
+    survey = sample.survey
     _, X, weights = sample.block(slice(0, sample.count))
-    columns = np.ascontiguousarray((X - survey.frame.origin).T * survey.frame.scale, np.float64)
-    weights = weights.copy() if len(weights) else np.ones(len(X))
+    scaled = (X - survey.frame.origin) * survey.frame.scale
+    # In an order of their own, shuffled or repeated rows give the same starts.
+    order = np.einsum("ik,k->i", scaled, np.sqrt(np.arange(sample.dimension) + np.pi)).argsort()
+    columns = np.ascontiguousarray(scaled.T).take(order, axis=1)
+    weights = weights[order] * survey.frame.weight_scale if len(weights) else np.ones(len(X))
     trials = 2 + int(math.log(c))
     starts = []
     for draws in np.random.default_rng(seed).random((count, c, trials)):
         centers = _spread_out(columns, weights, draws)
         if len(centers) < c:
-            return [_distinct_points(points, c)]
+            return []
         starts.append(centers / survey.frame.scale + survey.frame.origin)
     return starts
 
@@ -33,15 +38,10 @@ def require_distinct(points: Points, c: int) -> None:
         head = points.block(slice(0, min(4 * c, points.count)))
         if len(_first_distinct(c, head)) >= c:
             return
-    _distinct_points(points, c)
-
-
-def _distinct_points(points: Points, c: int) -> Array:
-    found = np.array(sorted(points.reduce(partial(_first_distinct, c), set.union)))
-    if len(found) < c:
-        message = f"c={c} is more than the {len(found)} distinct points in X: lower c"
-        raise TooFewPointsError(message, len(found))
-    return found[np.linspace(0, len(found) - 1, c).round().astype(int)]
+    found = len(points.reduce(partial(_first_distinct, c), set.union))
+    if found < c:
+        message = f"c={c} is more than the {found} distinct points in X: lower c"
+        raise TooFewPointsError(message, found)
 
 
 def _first_distinct(c: int, block: Block) -> set[tuple[float, ...]]:
@@ -53,21 +53,6 @@ def _first_distinct(c: int, block: Block) -> set[tuple[float, ...]]:
         for row in fresh if len(found) < c else ():
             left = left[(left != row).any(axis=1)]
     return found
-
-
-def centers_from_memberships(points: RowPoints, memberships: Array, m: float) -> Array:
-    """The textbook update of the centers."""
-    origin = points.survey.mean
-    peaks = memberships.max(axis=0)
-
-    def sums(block: Block) -> Array:
-        pull = (memberships[block.rows] / peaks).astype(np.float64) ** m
-        if len(block.weights):
-            pull *= block.weights[:, None]
-        return np.column_stack([pull.sum(axis=0), np.einsum("ij,ik->jk", pull, block.X - origin)])
-
-    summed = points.reduce(sums)
-    return origin + summed[:, 1:] / np.maximum(summed[:, :1], np.finfo(np.float64).tiny)
 
 
 @kernel

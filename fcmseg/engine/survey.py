@@ -55,7 +55,7 @@ class Survey:
         if not moments[3].sum() < np.inf:
             refuse_non_finite(start, X)
             raise InputError(
-                f"X holds values beyond {_LARGEST:g}, whose squares overflow: rescale it"
+                f"the weighted squares of X overflow: rescale X or its weights to below {_LARGEST:g}"
             )
         return cls(count, weight, *moments)
 
@@ -79,17 +79,27 @@ class Survey:
         return math.sqrt(self.squares.sum() / self.weight)
 
     @cached
+    def unit(self) -> float:
+        """The spread, as a length to measure by even where all points are equal."""
+        return self.spread or 1.0
+
+    @cached
+    def variances(self) -> Array:
+        """Of each feature. A constant one gets the square of the unit."""
+        return np.where(self.high > self.low, self.squares / self.weight, self.unit**2)
+
+    @cached
     def frame(self) -> Frame:
         return Frame.around(self.low, self.high, self.weight / self.count)
 
 
-def refuse_non_finite(start: int, X: Array) -> None:
+def refuse_non_finite(start: int, X: Array, name: str = "X") -> None:
     finite = np.isfinite(X)
     if not finite.all():
         row, column = np.argwhere(~finite)[0]
         value = "NaN" if np.isnan(X[row, column]) else X[row, column]
         raise InputError(
-            f"X has {value} in row {start + row}, column {column}: drop the row or fill it in"
+            f"{name} has {value} in row {start + row}, column {column}: drop the row or fill it in"
         )
 
 
@@ -124,12 +134,13 @@ def _measure(X: Array, weights: Array) -> tuple[int, float, Array]:
 
 @kernel
 def thin(
-    X: Array, weights: Array, mean: Array, spread: float, rate: float, state: int
+    X: Array, weights: Array, mean: Array, spread: float, rate: float, floor: float, state: int
 ) -> tuple[Array, Array]:
     """Draw a stratified sample: its rows, and weights that make its sums unbiased.
 
-    Half of a point's chance is its weight and half its squared distance from the mean, so a small,
-    far cluster is not missed. Each unit of summed chance yields one point, at a random place.
+    A point's chance grows with its weight and with its squared distance from the mean, so a small,
+    far cluster is not missed. It has a `floor`, so a few heavy points do not crowd out the rest.
+    Each unit of summed chance yields one point, at a random place.
     """
     n, d = X.shape
     rows, kept_weights = np.empty(n, np.intp), np.empty(n)
@@ -139,7 +150,8 @@ def thin(
         distance = 0.0
         for k in range(d):
             distance += (X[i, k] - mean[k]) * (X[i, k] - mean[k])
-        chance = 0.5 * rate * weight * (1 + distance * (1 / (spread * spread)))
+        chance = rate * weight * (1 + distance * (1 / (spread * spread)))
+        chance += floor if weight > 0 else 0.0
         hits = 1
         if chance < 1:
             reached += chance

@@ -1,0 +1,94 @@
+"""Checks on what `cluster` and its relatives are given."""
+
+import math
+from numbers import Integral, Real
+from typing import Any, cast, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fcmseg.engine.clusters import Method
+from fcmseg.engine.points import Points, RowPoints
+from fcmseg.errors import InputError, OptionError, TooFewPointsError
+from fcmseg.image import Array
+
+_RANGES = {
+    "c": (Integral, 1),
+    "m": (Real, 1),
+    "n_init": (Integral, 1),
+    "tol": (Real, 0),
+    "max_iter": (Integral, 0),
+    "seed": (Integral, 0),
+}
+_MAY_BE_NONE = "c", "m", "n_init"
+_FARTHEST_INIT = 1e12  # Times the data's extent. float32 must hold its square.
+
+
+def check_numbers(**options: Any) -> None:
+    for name, value in options.items():
+        kind, lowest = _RANGES[name]
+        if value is None and name in _MAY_BE_NONE:
+            continue
+        if not isinstance(value, kind) or not lowest <= cast(float, value) < math.inf:
+            noun = "whole number" if kind is Integral else "finite number"
+            raise OptionError(f"{name} must be a {noun} of {lowest} or more, not {value!r}")
+
+
+def check_method(method: Any, m: float | None) -> None:
+    if method not in get_args(Method):
+        raise OptionError(f"method must be one of {', '.join(get_args(Method))}, not {method!r}")
+    if method == "gmm" and m not in (None, 1):
+        raise OptionError(f"a Gaussian mixture has no fuzzifier: leave out m={m}")
+    if method == "pcm" and m == 1:
+        raise OptionError("possibilistic c-means needs m above 1, not m=1")
+
+
+def check_enough_rows(c: int, count: int) -> None:
+    if c > count:
+        raise TooFewPointsError(
+            f"c={c} is more than the {count} sample(s) in X, whose shape must be (n, d): "
+            "a row for each point, a column for each feature",
+            count,
+        )
+
+
+def clusters_in(init: Array | None, points: Points) -> int:
+    """The number of clusters that `init` implies."""
+    if init is None:
+        raise OptionError("give c, the number of clusters, or init")
+    are_memberships = len(init) == points.count and (
+        init.shape[1] != points.dimension or np.allclose(init.sum(axis=1), 1, atol=1e-3)
+    )
+    return init.shape[1] if are_memberships else len(init)
+
+
+def check_init(init: Array, points: Points, c: int, max_iter: int) -> bool:
+    """Return whether `init` holds centers. Otherwise it holds memberships."""
+    if not np.isfinite(init).all():
+        raise InputError("init holds NaN or infinity")
+    if init.shape == (c, points.dimension):
+        origin, scale, _ = points.survey.frame
+        if (offset := np.abs(init - origin).max()) * scale > _FARTHEST_INIT:
+            raise InputError(f"a center in init lies {offset:g} from X: use the units of X")
+        return True
+    if init.shape != (points.count, c) or not isinstance(points, RowPoints):
+        raise InputError(
+            f"init must be centers of shape {(c, points.dimension)} or memberships of shape "
+            f"{(points.count, c)}, not {init.shape}"
+        )
+    if init.min() < 0:
+        raise InputError(f"memberships in init must not be negative, but one is {init.min():g}")
+    if not (used := init.any(axis=0)).all():
+        raise InputError(f"column {used.argmin()} of init is all 0: give every cluster a point")
+    if not max_iter:
+        raise OptionError("memberships in init need max_iter of 1 or more, to compute the centers")
+    return False
+
+
+def free_centers(fixed: ArrayLike | None, init: Array | None, c: int) -> Array:
+    if fixed is None:
+        return np.ones(c, bool)
+    held = np.asarray(fixed)
+    if init is None or len(init) != c or held.dtype != bool or held.shape != (c,):
+        raise OptionError(f"fixed must be {c} booleans, one for each center in init, not {fixed!r}")
+    return ~held

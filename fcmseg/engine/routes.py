@@ -1,0 +1,131 @@
+"""From a start to a fitted model: either the start that was given, or the best of several."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from fcmseg.engine.clusters import Clusters, Iteration, Method, Model, squared_gaps
+from fcmseg.engine.fuzzifier import centers_coincide
+from fcmseg.engine.methods import from_memberships, objective_on, specialize
+from fcmseg.engine.points import Points, RowPoints
+from fcmseg.engine.solver import Schedule, solve
+from fcmseg.engine.starts import draw_starts, require_distinct
+from fcmseg.image import Array
+
+_SAMPLE = 2048  # Points on which starts compete, unless c asks for more.
+_SAMPLE_GROWTH = 24  # How much larger the second sample is than the first.
+_ROUGH_TOL = 1e-2
+_START_WORK = 1 << 20  # Points times clusters times features that restarts may take a pass.
+_MAX_STARTS = 8
+_SAMPLE_NOISE = 0.03  # Starts whose objectives are this close are compared on more points.
+_SAME_PLACE = 0.05  # In units of the data's spread.
+
+
+def _rough(schedule: Schedule) -> Schedule:
+    return replace(schedule, tol=max(schedule.tol, _ROUGH_TOL))
+
+
+@dataclass(frozen=True)
+class GivenStart:
+    """The fit goes from the user's centers or memberships, on all the data."""
+
+    points: Points
+    init: Array
+    are_centers: bool
+    schedule: Schedule
+
+    def sketch(self, m: float) -> Model:
+        points = self.points
+        if points.count > 3 * _SAMPLE * _SAMPLE_GROWTH:
+            points = points.sample(_SAMPLE * _SAMPLE_GROWTH, 0)
+        return solve(points, self._start("fcm", m), _rough(self.schedule))
+
+    def fit(self, method: Method, m: float) -> Model:
+        start = self._start(method, m)
+        if self.are_centers:
+            return solve(self.points, start, self.schedule)
+        first = Iteration(start.centers, objective_on(self.points, start))
+        return solve(self.points, start, self.schedule, (first,))
+
+    def _start(self, method: Method, m: float) -> Clusters:
+        if not self.are_centers:
+            return from_memberships(method, m, self.init, self.points)
+        centers = np.array(self.init, np.float64, order="C")
+        return specialize(method, Clusters(m=m, centers=centers), self.points)
+
+
+@dataclass(frozen=True)
+class Search:
+    """Several starts compete on a small sample; the winner converges on ever more of the data."""
+
+    stages: list[Points]  # From the smallest sample to all the points.
+    starts: list[Array]
+    schedule: Schedule
+    _sketches: dict[float, list[Model]] = field(default_factory=dict)
+
+    @classmethod
+    def over(cls, points: Points, n_init: int | None, seed: int, schedule: Schedule) -> "Search":
+        c = len(schedule.free)
+        size, stages = max(_SAMPLE, 32 * c), [points]
+        if points.count > 3 * size * _SAMPLE_GROWTH:
+            stages.insert(0, points.sample(size * _SAMPLE_GROWTH, seed, clusters=c))
+        sample = stages[0]
+        if sample.count > 3 * size or not isinstance(sample, RowPoints):
+            stages.insert(0, sample := sample.sample(size, seed, clusters=c))
+        affordable = _START_WORK // (sample.count * c * (sample.dimension + 4) + 1)
+        count = n_init or min(max(affordable, 1 if c > 64 else 3), _MAX_STARTS)
+        if starts := draw_starts(sample, c, count, seed):
+            return cls(stages, starts, schedule)
+
+        # Nearly all rows are copies of a few. The solver parts equal centers, one in each pass.
+        require_distinct(points, c)
+        heap = Clusters(m=1, centers=np.tile(points.survey.mean, (c, 1)))
+        parted = solve(points, heap, Schedule(_ROUGH_TOL, 2 * c, schedule.free))
+        return cls([points], [parted.centers], schedule)
+
+    def sketch(self, m: float) -> Model:
+        return self._fuzzy_rivals(m)[0]
+
+    def fit(self, method: Method, m: float) -> Model:
+        first, *later = self.stages
+        rivals = self._fuzzy_rivals(m)
+        if method in ("gk", "gmm"):
+            rivals = self._compete([specialize(method, rival, first) for rival in rivals])
+        best = self._judge(rivals, later[0]) if later else rivals[0]
+        for stage in later[:-1]:
+            best = solve(stage, best, Schedule(_ROUGH_TOL / 10, 100, self.schedule.free))
+        points = self.stages[-1]
+        model = solve(points, best, self.schedule, () if later else best.history)
+        if method == "pcm":  # Its eta is defined by the converged fuzzy partition.
+            return solve(points, specialize(method, model, points), self.schedule)
+        return model
+
+    def _fuzzy_rivals(self, m: float) -> list[Model]:
+        if m not in self._sketches:
+            models = self._compete([Clusters(m=m, centers=start) for start in self.starts])
+            self._sketches[m] = [model for model in models if not centers_coincide(model)] or models
+        return self._sketches[m]
+
+    def _compete(self, starts: list[Clusters]) -> list[Model]:
+        """Fit roughly from each start, and return the different outcomes, best first."""
+        first, schedule = self.stages[0], _rough(self.schedule)
+        if len(self.stages) > 1:  # `max_iter` counts only passes over all the points.
+            schedule = replace(schedule, max_iter=200)
+        models = [solve(first, start, schedule) for start in starts]
+        near = (_SAME_PLACE * first.survey.spread) ** 2
+        kept: list[Model] = []
+        for model in sorted(models, key=lambda model: model.objective):
+            gaps = (squared_gaps(model.centers, other.centers).min(axis=1).max() for other in kept)
+            if all(gap > near for gap in gaps):
+                kept.append(model)
+        return kept
+
+    @staticmethod
+    def _judge(rivals: list[Model], points: Points) -> Model:
+        """A sample cannot rank rivals that are close, so more points do."""
+        leader = rivals[0]
+        unit = points.survey.weight if leader.method == "gmm" else leader.objective
+        close = [one for one in rivals if one.objective <= leader.objective + _SAMPLE_NOISE * unit]
+        if len(close) <= 1:
+            return leader
+        return min(close, key=lambda model: objective_on(points, model))
