@@ -59,7 +59,7 @@ def working_command(function: Command) -> Command:
 
 
 def warm_up(console: Console, module: str) -> None:
-    """Import `module` and start numba on another thread, while this one reads the input."""
+    """Import `module` and numba on another thread, while this one reads the input."""
     import importlib
 
     import numpy  # noqa: F401 (both threads need it at once)
@@ -67,6 +67,12 @@ def warm_up(console: Console, module: str) -> None:
     from fcmseg.parallel import in_background
 
     def load() -> None:
+        from fcmseg.jit import on_first_compile, start_runtime
+
+        on_first_compile(
+            lambda: console.say("compiling for this machine; later runs start at once")
+        )
         importlib.import_module(module)
+        start_runtime()
 
     in_background(load)

@@ -271,7 +271,7 @@ def log2(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def exp2(typing: Any, vector: Any) -> Any:
-    """Two to the power of values that do not overflow. Results too near the slow subnormal range give 0."""
+    """Two to the power, which must not overflow. Near the slow subnormal range it gives 0."""
     integers, floats = _bit_layout(vector)
     degree = 4 if floats.bits == 32 else 8
     # The constant term is set apart so that 2^0 is exactly 1. The interval is lopsided to miss 0/0.
