@@ -13,6 +13,7 @@ from fcmseg.jit import kernel
 from fcmseg.lazy import cached
 
 _TOL = 3e-4
+_HEAVIEST = 0.25  # Of an average cluster's weight.
 _MANY_COLORS = 1 << 15
 
 
@@ -49,18 +50,29 @@ class Cells:
 
 
 def pool(colors: Array, cells: Cells, fewest: int) -> list[Cells]:
-    """`cells`, one for each color, then ever coarser grids, as long as they have `fewest` cells."""
-    grids = [cells]
-    while len(cells) > 2 * fewest:
+    """`cells`, one for each color, then ever coarser grids, as long as they have `fewest` cells.
+
+    Where colors are so dense that one cell would hold much of a cluster, the grid stays fine.
+    """
+    grids, points, weights = [cells], cells.points, cells.weights
+    heaviest = _HEAVIEST * weights.sum() / cells.c
+    kept_points, kept_weights = points[:0], weights[:0]
+    while len(colors) > 2 * fewest:
         # With many colors, the finest grid merges too few of them to repay its making.
         skip = len(grids) == 1 and len(cells) > max(_MANY_COLORS, 16 * fewest)
         colors, layout = tabulate((colors >> (2 if skip else 1))[None])
-        if len(colors) < fewest:
-            break
         sums, masses = np.zeros((len(colors), colors.shape[1])), np.zeros(len(colors))
-        _add_up(cells.points, cells.weights, layout.index[0], sums, masses)
-        cells = Cells((sums / masses[:, None]).astype(np.float32), masses, cells.c)
-        grids.append(cells)
+        _add_up(points, weights, layout.index[0], sums, masses)
+        if (heavy := masses > heaviest).any():
+            kept = np.append(False, heavy)[layout.index[0]]
+            kept_points = np.concatenate([kept_points, points[kept]])
+            kept_weights = np.concatenate([kept_weights, weights[kept]])
+            colors, sums, masses = colors[~heavy], sums[~heavy], masses[~heavy]
+        if len(colors) + len(kept_weights) < fewest:
+            break
+        points, weights = (sums / masses[:, None]).astype(np.float32), masses
+        both = np.concatenate([points, kept_points]), np.concatenate([weights, kept_weights])
+        grids.append(Cells(*both, cells.c))
     return grids
 
 

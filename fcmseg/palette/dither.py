@@ -14,16 +14,18 @@ _BARRED = 1e6  # Above any squared distance between two colors.
 _OPAQUE, _ANY = -2, -1  # Which entries a color may take, unless it is given one outright.
 # Error fades as it travels and is capped: what the palette cannot reach would else pile up and
 # bleed across edges, and the last of it costs more bytes than it is worth.
-_CARRIED, _LARGEST_ERROR = 0.85, 36.0
+_CARRIED, _CAP, _CAP_IN_ERRORS = 0.85, 32.0, 1.25
+_UNSEEN = 0.7  # In levels.
 
 
 def diffuse(
-    index: Array, colors: Array, labels: Array, palette: Array, amount: float
+    index: Array, colors: Array, labels: Array, palette: Array, amount: float, error: float
 ) -> tuple[Array, float]:
     """Return each pixel's palette entry, and the sum of their `squared_errors`.
 
-    `index` holds a pixel's row of `colors`, and `labels` each row's nearest entry. Colors that the
-    palette holds exactly stay as they are, so flat areas and full transparency get no speckles.
+    `index` holds a pixel's row of `colors`, and `labels` each row's nearest entry, with which the
+    mean squared error is `error`. Colors that the palette holds exactly stay as they are, so flat
+    areas and full transparency get no speckles.
     """
     colors, palette = with_channels(colors, 4), with_channels(palette, 4)
     points = to_points(colors, "rgb")  # The eye blends dots linearly; the other spaces are bent.
@@ -32,6 +34,7 @@ def diffuse(
     rules = np.where(exact, labels, np.where(colors[:, 3] == 255, _OPAQUE, _ANY)).astype(np.int16)
     costs = np.zeros((2, len(palette)), np.float32)
     costs[_OPAQUE, palette[:, 3] < 255] = _BARRED
+    largest = max(_CAP, _CAP_IN_ERRORS * (3 * error) ** 0.5)
     out = np.empty(index.shape, np.uint8)
 
     def run(rows: slice) -> float:
@@ -39,7 +42,18 @@ def diffuse(
         source = np.ascontiguousarray(index[rows.start - lead_in : rows.stop], np.uint32)
         carried = np.zeros((2, index.shape[1] + 2, 4), np.float32)
         strip, errors = np.empty(source.shape, np.uint8), np.zeros(len(source))
-        _diffuse(source, points, rules, entries, costs, amount * _CARRIED, carried, strip, errors)
+        _diffuse(
+            source,
+            points,
+            rules,
+            entries,
+            costs,
+            amount * _CARRIED,
+            largest,
+            carried,
+            strip,
+            errors,
+        )
         out[rows] = strip[lead_in:]
         return float(errors[lead_in:].sum()) / 3
 
@@ -66,6 +80,7 @@ def _diffuse(
     entries: Array,
     costs: Array,
     amount: float,
+    largest: float,
     carried: Array,
     out: Array,
     errors: Array,
@@ -96,7 +111,8 @@ def _diffuse(
                 gap = points[row, k] - entries[k, entry]
                 missed += gap * gap
             errors[y] += missed
-            share = np.float32(amount / 16 * min(1.0, _LARGEST_ERROR / np.sqrt(squared + 1e-9)))
+            size = np.sqrt(squared + 1e-9)
+            share = np.float32(amount / 16 * min(max(size - _UNSEEN, 0.0), largest) / size)
             for k in range(4):
                 error = here[at, k] * share
                 here[at + step, k] += error * np.float32(7)

@@ -17,7 +17,7 @@ _COARSE_PASSES, _FINE_PASSES, _HARD_PASSES = 8, 6, 3
 _CELLS_PER_CENTER, _FEWEST_CELLS = 16, 500
 # In cells times centers: what the search for a better minimum, and a last pass, may take.
 _SEARCH_WORK, _SHARPEN_WORK = 1 << 20, 1 << 20
-_MAX_ROUNDS = 8
+_MAX_ROUNDS = 16
 _REACH = 0.5
 _ALL_FLATS_FROM = 16
 
@@ -59,7 +59,7 @@ def _fit_rest(
     start = split_centers(coarse.points, coarse.weights, c - len(held))
     centers = np.concatenate([to_points(held, space), start])
     centers = coarse.settle(centers, len(held), _M, _COARSE_PASSES)
-    rounds = min(_SEARCH_WORK // (len(coarse) * c), _MAX_ROUNDS)
+    rounds = min(_SEARCH_WORK // (len(coarse) * c), c + 1, _MAX_ROUNDS)
     centers = reseat_centers(coarse, centers, len(held), _M, rounds, seed)
     centers = rescue_details(coarse, centers, len(held))
     centers = fine.settle(centers, len(held), _M, _FINE_PASSES)

@@ -92,15 +92,13 @@ def _flat_rows(colors: Array, layout: TableLayout) -> Array:
     left, here, right = middle[:, :-2], middle[:, 1:-1], middle[:, 2:]
     in_run = ((here == left) & (here == right)) | ((here == above) & (here == below))
     seen, in_runs = (
-        np.bincount(rows.ravel(), minlength=len(counts) + 1)[common + 1]
-        for rows in (here, here[in_run])
+        np.bincount(rows.ravel(), minlength=len(counts) + 1)[1:] for rows in (here, here[in_run])
     )
-    even = common[2 * in_runs >= seen]
-
-    levels = colors[even].astype(np.int16)
-    near = np.abs(levels[:, None] - levels).max(axis=2, initial=0) <= _STEP
-    alike = near & (4 * counts[even] >= counts[even, None])
-    return _largest_first(even[alike.sum(axis=1) < 3], counts)  # Itself, and a band each side.
+    even = common[2 * in_runs[common] > seen[common]]
+    rivals = np.flatnonzero(4 * in_runs >= in_runs[even].min(initial=here.size))
+    gaps = np.abs(colors[even, None].astype(np.int16) - colors[rivals]).max(axis=2)
+    bands = (gaps <= _STEP) & (4 * in_runs[rivals] >= in_runs[even, None])
+    return _largest_first(even[bands.sum(axis=1) < 3], counts)  # Itself, and a band each side.
 
 
 def _largest_first(rows: Array, counts: Array) -> Array:

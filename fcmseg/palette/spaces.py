@@ -1,4 +1,4 @@
-"""The spaces in which a palette's error is measured, all scaled so that black to white is 441."""
+"""The spaces in which a palette's error is measured, scaled so that black to white is about 441."""
 
 import math
 from typing import Literal
@@ -18,11 +18,12 @@ _OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [
 _BALANCED = (_OPPONENT * [[1], [1], [1.3]]).astype(np.float32)
 _GREY_GAIN, _GREY_REACH = 0.65, 25.0  # The gain at grey, and the chroma at which it has halved.
 
-# CIEDE2000 forgives more the stronger a color is, and weighs a* up near grey. CIELAB with its
-# chroma compressed likewise turns that into a plain distance.
-_LAB_SCALE = _BLACK_TO_WHITE / 100
-_LAB_GAINS = np.array([1, 1.3, 1.15], np.float32)
-_CHROMA_KNEE = 30.0
+# CIEDE2000 forgives more the further a color is from mid-grey, and weighs a* up. CIELAB compressed
+# likewise turns that into a plain distance.
+_LAB_SCALE = _BLACK_TO_WHITE / 80
+_LAB_GAINS = np.array([1, 1.5, 1.2], np.float32)
+_LIGHTNESS_KNEE, _CHROMA_KNEE = 70.0, 20.0
+_MID_GREY = np.array([50, 0, 0], np.float32)
 
 # Over mid-grey, plus this much for opacity, the error is the mean of those over black and white.
 _BACKDROP = np.full((1, 3), 128, np.uint8)
@@ -56,10 +57,7 @@ def _forward(rgb: Array, space: Space) -> Array:
         points = np.empty(rgb.size, np.float32)
         _to_balanced(rgb.flatten(), points)
         return points.reshape(-1, 3)
-    lab = srgb_to_lab(rgb).astype(np.float32, copy=False) * _LAB_GAINS
-    chroma = _chroma(lab)
-    lab[:, 1:] *= np.log1p(chroma) / chroma
-    return lab * _LAB_SCALE
+    return _bend((srgb_to_lab(rgb) - _MID_GREY) * _LAB_GAINS, np.log1p) * _LAB_SCALE
 
 
 def _backward(points: Array, space: Space) -> Array:
@@ -71,15 +69,16 @@ def _backward(points: Array, space: Space) -> Array:
         chroma = np.sqrt(half**2 + spread) - half  # Solves spread = chroma * its gain.
         plain = np.hstack([points[:, :1], points[:, 1:] / (1 + _GREY_GAIN / (1 + chroma))])
         return np.einsum("ij,kj->ik", plain, np.linalg.inv(_BALANCED))
-    lab = points / _LAB_SCALE
-    chroma = _chroma(lab)
-    lab[:, 1:] *= np.expm1(chroma) / chroma
-    return lab_to_srgb(lab / _LAB_GAINS) * 255
+    return lab_to_srgb(_bend(points / _LAB_SCALE, np.expm1) / _LAB_GAINS + _MID_GREY) * 255
 
 
-def _chroma(lab: Array) -> Array:
-    """In units of the knee, and never 0."""
-    return np.sqrt(lab[:, 1:2] ** 2 + lab[:, 2:] ** 2 + 1e-12) / _CHROMA_KNEE
+def _bend(lab: Array, curve: np.ufunc) -> Array:
+    """Pass lightness and chroma, as distances from mid-grey, through a curve. Hue stays."""
+    light, a, b = lab.T
+    lightness = np.abs(light) / _LIGHTNESS_KNEE + 1e-9
+    chroma = np.sqrt(a * a + b * b) / _CHROMA_KNEE + 1e-9
+    gain = curve(chroma) / chroma
+    return np.column_stack([light * curve(lightness) / lightness, a * gain, b * gain])
 
 
 @kernel

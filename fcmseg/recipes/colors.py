@@ -303,7 +303,9 @@ def _paint(
     clear = np.uint8(palette[:, 3].argmin() if palette.shape[1] == 4 else 0)
     if dither:
         rows = np.concatenate([palette[clear][None], colors])
-        indices, summed = diffuse(layout.index, rows, np.append(clear, labels), palette, dither)
+        indices, summed = diffuse(
+            layout.index, rows, np.append(clear, labels), palette, dither, error
+        )
         return indices, summed / layout.counts.sum()
     indices = layout.paint(labels.astype(np.uint8) ^ clear)  # It paints 0 outside.
     return np.ascontiguousarray(indices ^ clear if clear else indices), error

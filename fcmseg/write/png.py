@@ -20,6 +20,8 @@ _NO_FILTER, _UP_FILTER = 0, 2
 _ZLIB_HEADER = b"\x78\x01"
 _STRIP_BYTES = 1 << 20
 _CHUNK_BYTES = 1 << 30
+_ICON_BYTES, _SCREEN_BYTES = 1 << 18, 1 << 21
+_REPETITIVE = 5  # The ratio that the quickest compression reaches on artwork.
 
 
 def encode_png(pixels: Array, *, palette: Array | None = None, small: bool = False) -> bytes:
@@ -116,4 +118,10 @@ def _deflate_strip(lines: Array, last: bool) -> bytes:
 
 
 def _deflate_tightly(lines: Array) -> bytes:
-    return bytes(deflate.zlib_compress(lines.data, 7))
+    """Search harder where it pays: in the long runs of artwork, and where it takes no time."""
+    sample = lines[::8].tobytes()
+    if len(sample) > _REPETITIVE * len(isal_zlib.compress(sample, 1)):
+        level = 11 if lines.size <= _SCREEN_BYTES else 9
+    else:
+        level = 10 if lines.size <= _ICON_BYTES else 7
+    return bytes(deflate.zlib_compress(lines.data, level))
