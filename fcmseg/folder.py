@@ -29,6 +29,7 @@ class ResultFolder:
     origin: Mapping[str, Any]
     overwrite: bool = False
     inputs: Container[Path] = ()
+    summary_name: str = SUMMARY_NAME  # Results whose files have other names can share a folder.
 
     def finished(self) -> Summary | None:
         """The summary if this very result is there, whole. Raises if what is there must stay."""
@@ -52,9 +53,9 @@ class ResultFolder:
             files = {file.name: fingerprint_files(file) for file in sorted(staged.iterdir())}
             summary = {**summary, **self.origin, "files": files}
             summary["checksum"] = checksum(summary)
-            (staged / SUMMARY_NAME).write_bytes(encode_summary(summary))
+            (staged / self.summary_name).write_bytes(encode_summary(summary))
             with locked(self._parent):
-                commit_folder(staged, self.path.resolve(), self._stale(staged), SUMMARY_NAME)
+                commit_folder(staged, self.path.resolve(), self._stale(staged), self.summary_name)
         return summary
 
     @property
@@ -63,15 +64,15 @@ class ResultFolder:
 
     def _earlier(self) -> Summary | None:
         """The summary that is there: None for none, and empty for one that cannot be read."""
-        if not (self.path / SUMMARY_NAME).exists():
+        if not (self.path / self.summary_name).exists():
             return None
         try:
-            summary = read_summary(self.path / SUMMARY_NAME)
+            summary = read_summary(self.path / self.summary_name)
         except InputError:
             summary = {}
         if all(isinstance(summary.get(key), dict) for key in ("input", "files")):
             return summary
-        self._refuse(f"holds a {SUMMARY_NAME} that this fcmseg cannot read")
+        self._refuse(f"holds a {self.summary_name} that this fcmseg cannot read")
         return {}
 
     def _check(self, earlier: Summary) -> bool:
@@ -79,7 +80,7 @@ class ResultFolder:
         if _content(earlier["input"]) != _content(self.origin["input"]):
             return self._refuse("holds the result of another input, mask or model")
         if earlier.get("checksum") != checksum(earlier):
-            return self._refuse(f"holds a {SUMMARY_NAME} that was edited")
+            return self._refuse(f"holds a {self.summary_name} that was edited")
         for name, written in earlier["files"].items():
             if (self.path / name).exists() and fingerprint_files(self.path / name) != written:
                 return self._refuse(f"holds a {name} that was edited")
@@ -96,7 +97,8 @@ class ResultFolder:
         if earlier:
             self._check(earlier)
         new = {file.name for file in staged.iterdir()}
-        ours = {SUMMARY_NAME, *earlier["files"]} if earlier else set() if earlier is None else new
+        unlisted = set() if earlier is None else new
+        ours = {self.summary_name, *earlier["files"]} if earlier else unlisted
         for name in sorted(new):
             old = self.path / name
             protected = old.exists() and (old in self.inputs or name not in ours)
