@@ -1,6 +1,7 @@
 """Estimate the smooth gain that uneven coils or lighting lay over an image."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -8,16 +9,16 @@ import numpy as np
 from fcmseg.engine.fit import cluster
 from fcmseg.errors import TooFewPointsError
 from fcmseg.image import Array, Mask
-from fcmseg.spatial.samples import Lattice, faces, lattice, levelness
+from fcmseg.spatial.peaks import clustering_weights, find_peaks, without_outliers
+from fcmseg.spatial.samples import Lattice, faces, lattice, levelness, spread_of
 from fcmseg.spatial.spline import Spline
 
-_SAMPLES = 30_000
+SAMPLES = 30_000
 _ORDER = 3  # Of the penalized derivative: ramps and a coil's central glow cost nothing.
-_STIFFNESS = 10.0
-_SLACK = 0.003
+_STIFFNESS = (300, 300, 30, 30, 3, 3, 1, 0.4, 0.4, 0.4, 0.4, 0.4)  # High while classes are unsure.
+_RESTARTS = (0, 2, 4)  # Classes found under much of the bias may be the wrong ones.
 _LEAST_DEVIATION = 0.01
-_RESTARTS = (2, 4)
-_SCHEDULE = (1e3, 1e3, 1e2, 1e2, 10, 10, 3, 1, 1, 1, 1, 1)  # Stiff first, while classes are unsure.
+_MOST_CLASSES = 16
 
 
 def estimate_bias(
@@ -51,7 +52,7 @@ def estimate_bias(
     planes = np.moveaxis(data, -1, 0)
     inside = np.broadcast_to(True, data.shape[:-1]) if inside is None else inside
     spacing = spacing or (1.0,) * inside.ndim
-    grid = lattice(inside, spacing, _SAMPLES)
+    grid = lattice(inside, spacing, SAMPLES)
     weights = levelness(grid, planes, inside, faces(inside.shape, spacing))
     spline = Spline.over(inside.shape, spacing, scale)
     return spline.field(fit_bias(spline, grid, grid.take(planes), weights, c, shared=True)[0])
@@ -73,23 +74,27 @@ def fit_bias(
     spline = spline.at(grid)
     signal = values.mean(axis=1, keepdims=True) if shared else values
     logs = np.log(np.maximum(signal, np.finfo(np.float32).tiny), dtype=np.float64)
-    penalty = _STIFFNESS * (spline.roughness(_ORDER) + _SLACK * spline.roughness(1))
-    weights = weights * (spline.cells * grid.inside.mean() / weights.sum())
-    units = np.maximum(values.std(axis=0), np.finfo(np.float32).tiny)
-    coefficients = np.zeros((signal.shape[1], len(penalty)))
-    gains, model = np.zeros_like(logs), None
-    for step, stiffness in enumerate(_SCHEDULE):
+    penalty, units, c = spline.roughness(_ORDER), spread_of(values), min(c, _MOST_CLASSES)
+    # Samples within one span err alike, so however many there are, they count as one.
+    per_sample = spline.cells * grid.inside.mean() / weights.sum()
+    coefficients, gains = np.zeros((signal.shape[1], len(penalty))), np.zeros_like(logs)
+    peaks = None
+    for step, stiffness in enumerate(_STIFFNESS):
         corrected = values / units / np.exp(gains, dtype=np.float32)
-        start = None if model is None or step in _RESTARTS else model.centers
+        kept = without_outliers(corrected, weights)
+        start = None if step in _RESTARTS else peaks
+        some = slice(None, None, 1 + len(values) // 8000)
         try:
-            model = cluster(corrected, c, m=2, weights=weights, init=start, tol=2e-3)
+            fuzzy = clustering_weights(kept[some])
+            model = cluster(corrected[some], c, m=2, weights=fuzzy, init=start, tol=2e-3)
         except TooFewPointsError:  # So few values have no gain laid over them.
             break
-        memberships = model.memberships(corrected)
+        peaks = find_peaks(corrected[some], kept[some], model.centers, steps=4)[0]
+        memberships = replace(model, centers=peaks).memberships(corrected)
         labels, sureness = memberships.argmax(axis=1), reduce(np.maximum, memberships.T) ** 2
         for channel, (log, gain) in enumerate(zip(logs.T, gains.T, strict=True)):
-            trust = _trust(log - gain, labels, weights * sureness * (signal[:, channel] > 0), c)
-            fitted = _solve(spline, grid, log, labels, trust, stiffness * penalty)
+            trust = _trust(log - gain, labels, kept * sureness * (signal[:, channel] > 0), c)
+            fitted = _solve(spline, grid, log, labels, per_sample * trust, stiffness * penalty)
             gain[:] = spline.evaluate(fitted)[grid.inside]
             coefficients[channel] = fitted - gain.mean()  # The splines sum to one everywhere.
             gain -= gain.mean()
@@ -97,12 +102,14 @@ def fit_bias(
 
 
 def _trust(logs: Array, labels: Array, weights: Array, c: int) -> Array:
-    """Weights for a robust fit: by the precision of a sample's class, and less for its strays."""
+    """Weights for a robust fit: more for a tight class, and less for its strays."""
     totals = np.bincount(labels, weights, c) + 1e-30
     residuals = logs - (np.bincount(labels, weights * logs, c) / totals)[labels]
     deviations = 1.25 * np.bincount(labels, weights * np.abs(residuals), c) / totals
-    variances = np.square(np.maximum(deviations, _LEAST_DEVIATION))[labels]
-    return weights / (variances + np.square(residuals) / 4)
+    deviations = np.maximum(deviations, _LEAST_DEVIATION)
+    # Halfway between equal and precision weights: the tightest class has its own anatomy too.
+    precisions = 1 / (deviations * deviations[totals > 0.05 * totals.sum()].min())
+    return weights * precisions[labels] / (1 + np.square(residuals / deviations[labels] / 2))
 
 
 def _solve(

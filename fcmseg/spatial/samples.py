@@ -58,6 +58,8 @@ def lattice(inside: Mask, spacing: Sequence[float], count: int) -> Lattice:
             break
         strides[np.where(can_grow, (strides + 1) * np.array(spacing), np.inf).argmin()] += 1
     starts = (np.array(inside.shape) - 1) % strides // 2
+    if not inside[*map(slice, starts, inside.shape, strides)].any():  # A mask of regular stripes.
+        starts = np.unravel_index(inside.argmax(), inside.shape) % strides
     places = tuple(map(np.arange, starts, inside.shape, strides))
     picked = inside[np.ix_(*places)]
     points = tuple(p[i] for p, i in zip(places, picked.nonzero(), strict=True))
@@ -77,11 +79,17 @@ def levelness(grid: Lattice, planes: Array, inside: Mask, offsets: Array) -> Arr
     """
     values = grid.take(planes)
     neighbors, known = grid.around(planes, inside, offsets)
-    spread = np.maximum(values.std(axis=0), np.finfo(np.float32).tiny)
+    spread = spread_of(values)
     steps = np.where(known, np.square((neighbors - values) / spread).mean(axis=2), 1)
     roughness = steps.sum(axis=0) / max(len(offsets), 1)
     usual = max(float(np.quantile(roughness, 0.35)), 1e-3)
     return 1 / np.square(1 + np.square(roughness / (2 * usual)))
+
+
+def spread_of(values: Array) -> Array:
+    """Each column's standard deviation, or 1 where it is constant."""
+    deviations = values.std(axis=0, dtype=np.float64).astype(np.float32)
+    return np.where(deviations > 0, deviations, np.float32(1))
 
 
 def contract(values: Array, matrices: Sequence[Array]) -> Array:

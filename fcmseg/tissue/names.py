@@ -1,0 +1,121 @@
+"""Which class is which tissue. Several cues must agree on one reading, or there is none."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from fcmseg.errors import InputError
+from fcmseg.image import Array
+from fcmseg.spatial.samples import Lattice
+
+TISSUES = ("CSF", "GM", "WM")
+Order = tuple[int, ...]  # The classes that are CSF, GM and WM.
+
+
+@dataclass(frozen=True)
+class _Contrast:
+    ranks: list[int]  # Of CSF, GM and WM, from dark to light.
+    dark: tuple[float, float]  # The darkest tissue's signal over the middle one's.
+    bright: tuple[float, float]
+
+
+_CONTRASTS = {
+    "t1": _Contrast([0, 1, 2], (-1, 0.68), (1.05, 2.1)),
+    "t2": _Contrast([2, 1, 0], (0.45, 0.95), (1.3, 6)),
+    "pd": _Contrast([2, 1, 0], (0.6, 0.95), (1.02, 1.3)),
+    "flair": _Contrast([0, 2, 1], (-1, 0.62), (1.05, 1.5)),
+}
+
+
+def order_under(contrast: str, peaks: Array) -> Order:
+    """The tissues' classes, given each class's signal in a scan of this contrast."""
+    return tuple(np.argsort(peaks)[_CONTRASTS[contrast].ranks].tolist())
+
+
+@dataclass(frozen=True, eq=False)
+class Anatomy:
+    """Three classes on a sample of the brain."""
+
+    grid: Lattice
+    labels: Array
+    levelness: Array
+    peaks: Array  # (3, channels)
+    deviation: Array  # (channels,)
+
+    def reading(self, zero_is_known: bool) -> tuple[Order, str | None] | None:
+        """The one order that makes a brain of the classes, and the first channel's contrast."""
+        orders = [order for order in itertools.permutations(range(3)) if self._is_brain(*order)]
+        orders = [order for order in orders if any(self._contrasts(order, ratios=False))]
+        if len(orders) != 1 or not any(contrasts := self._contrasts(orders[0], zero_is_known)):
+            return None
+        return orders[0], contrasts[0]
+
+    def _is_brain(self, csf: int, gm: int, wm: int) -> bool:
+        """Whether the classes are as large, as deep and as solid as these tissues would be."""
+        shares = np.bincount(self.labels, minlength=3) / len(self.labels)
+        if not (
+            0 < shares[csf] < 0.45 and shares[gm] > 0.27 and 0.12 < shares[wm] < 1.8 * shares[gm]
+        ):
+            return False
+        solid = self._means(self.levelness, np.ones(len(self.labels)))
+        length = max(np.multiply(self.grid.inside.shape, self.grid.spacing))
+        outside = self._means(self.grid.blur(~self.grid.inside, length / 25), self.levelness)
+        no_tissue = ~self.grid.spread(self.labels != csf)
+        exposed = self._means(self.grid.blur(no_tissue, length / 50), self.levelness)
+        return bool(
+            outside[wm] < 0.72 * outside[gm]  # White matter lies deeper under the surface,
+            and exposed[wm] < 0.62 * exposed[gm]  # gray matter shields it from the fluid,
+            and solid[wm] > 0.6 * solid[csf]  # and it is not made of thin sheets.
+        )
+
+    def _means(self, values: Array, weights: Array) -> Array:
+        totals = np.bincount(self.labels, weights, 3)
+        return np.bincount(self.labels, values * weights, 3) / np.maximum(totals, 1e-30)
+
+    def _contrasts(self, order: Order, ratios: bool) -> list[str | None]:
+        """For each channel, the contrast under which the tissues would have these signals."""
+        found = []
+        for peaks, deviation in zip(self.peaks.T, self.deviation, strict=True):
+            (csf, gm, wm), (dark, middle, bright) = peaks[list(order)], np.sort(peaks)
+            # Any smooth histogram can be cut in three, into slices about 2.2 deviations apart.
+            distinct = abs(gm - wm) > 2.6 * deviation and abs(csf - gm) > 0.2 * abs(gm - wm)
+            fitting = (
+                name
+                for name, usual in _CONTRASTS.items()
+                if distinct
+                and order_under(name, peaks) == order
+                and (csf > gm or gm - csf > 0.6 * abs(gm - wm))
+                and (not ratios or usual.dark[0] * middle < dark < usual.dark[1] * middle)
+                and (not ratios or usual.bright[0] * middle < bright < usual.bright[1] * middle)
+            )
+            found.append(next(fitting, None))
+        return found
+
+
+def name_tissues(
+    anatomy: Anatomy, zero_is_known: bool, contrast: str | None
+) -> tuple[Order, str | None, list[str]]:
+    """The tissues' classes, the first channel's contrast, and notes. A given contrast is obeyed."""
+    reading = anatomy.reading(zero_is_known)
+    if contrast is not None:
+        order = order_under(contrast, anatomy.peaks[:, 0])
+        if reading is None or reading[0] == order:
+            return order, contrast, []
+        return order, contrast, [f"it does not look like {contrast}: check the tissues' names"]
+    if reading is None:
+        raise InputError(
+            "its tissues cannot be named with confidence. If it is a stripped brain, say which "
+            "--contrast it has (t1, t2, pd or flair); if it shows more, give a brain mask with "
+            "--mask; if it is no brain, use --preset plain"
+        )
+    return *reading, []
+
+
+def check_priors(priors: Array, labels: Array) -> None:
+    """Refuse maps, sampled as `(n, 3)`, that fit the tissues better in another order."""
+    overlaps = np.array([priors[labels == tissue].sum(axis=0) for tissue in range(3)])
+    best = max(itertools.permutations(range(3)), key=lambda order: overlaps[order, range(3)].sum())
+    if overlaps[best, range(3)].sum() > 1.02 * overlaps.trace():
+        seen = ", ".join(TISSUES[tissue] for tissue in best)
+        raise InputError(f"--priors must be in the order CSF, GM, WM, but these look like {seen}")

@@ -1,0 +1,69 @@
+"""A brain in its box, cleaned of noise and bias."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fcmseg.image import Array, Mask
+from fcmseg.spatial.bias import SAMPLES, fit_bias
+from fcmseg.spatial.noise import denoise, estimate_noise
+from fcmseg.spatial.peaks import without_outliers
+from fcmseg.spatial.samples import Lattice, faces, lattice, levelness
+from fcmseg.spatial.spline import Spline
+from fcmseg.tissue.crop import Crop
+from fcmseg.tissue.signal import Scale, background_of
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CleanScan:
+    """Volumes are in the pose of `crop`, with a plane for each channel."""
+
+    crop: Crop
+    inside: Mask
+    planes: Array  # In signal units.
+    gains: Array
+    scales: list[Scale]
+    noise: Array  # Before cleaning.
+    grid: Lattice
+    samples: Array  # `planes` at the grid's points.
+    levelness: Array  # 0 for the samples that no fit may use.
+
+
+def clean_scan(
+    data: Array, brain: Mask, crop: Crop, smoothing: float, bias: float | bool
+) -> CleanScan:
+    """Scale, denoise and correct each channel. `bias` is the field's scale, True or False."""
+    inside, spacing = crop.take(brain), crop.spacing
+    grid = lattice(inside, spacing, SAMPLES)
+    planes, scales = np.empty((data.shape[-1], *inside.shape), np.float32), []
+    for channel, plane in zip(np.moveaxis(data, -1, 0), planes, strict=True):
+        values = crop.take(channel)
+        scales.append(Scale.of(values[grid.points], background_of(channel)))
+        plane[:] = scales[-1].signal(values, inside)
+
+    # Noise is even across the scan only until the bias is divided out, so it goes first.
+    noise = estimate_noise(planes, inside, spacing)
+    planes = denoise(planes, inside, spacing, smoothing * noise)
+    level = levelness(grid, planes, inside, faces(inside.shape, spacing))
+    # What lies apart from the brain, such as a marker or an eye, has no say.
+    support = grid.blur(grid.inside, max(np.multiply(inside.shape, spacing)) / 12)
+    level *= support > 0.3 * np.median(support)
+
+    gains = np.broadcast_to(np.float32(1), planes.shape)
+    if bias:
+        spline = Spline.over(inside.shape, spacing, None if bias is True else bias)
+        fitted = fit_bias(spline, grid, grid.take(planes), level, c=3)
+        gains = np.stack([spline.field(coefficients) for coefficients in fitted])
+        planes /= gains
+    samples = grid.take(planes)
+    return CleanScan(
+        crop=crop,
+        inside=inside,
+        planes=planes,
+        gains=gains,
+        scales=scales,
+        noise=noise,
+        grid=grid,
+        samples=samples,
+        levelness=without_outliers(samples, level),
+    )

@@ -1,0 +1,55 @@
+"""From stored values to MR signal: what is background, where zero lies, and a common scale."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fcmseg.errors import InputError
+from fcmseg.image import Array, Mask
+
+_STEPS = 4096 * math.sqrt(2)  # To the unit. Irrational, so that no whole value lands on a tie.
+
+
+def background_of(scan: Array) -> float:
+    """The value that fills most corners of a volume, or else 0."""
+    corners = scan[np.ix_(*([0, -1],) * scan.ndim)]
+    values, counts = np.unique(corners[np.isfinite(corners)], return_counts=True)
+    return values[counts.argmax()] if 4 * counts.max(initial=0) >= 3 * corners.size else 0
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Signal is `(value - zero) / unit`, about 1 in the brain."""
+
+    zero: float
+    unit: float
+    ceiling: float
+    zero_is_known: bool
+
+    @classmethod
+    def of(cls, values: Array, background: float) -> "Scale":
+        """Measure a sample of the values in the brain."""
+        if values.min() == values.max():
+            raise InputError(f"it has the one value {values[0]:g} throughout the mask")
+        low, middle, high = np.quantile(values.astype(np.float64), [0.01, 0.5, 0.99]).tolist()
+        span = high - low or float(values.max()) - float(values.min())
+        if known := background == 0 and low >= -0.05 * span and middle > 0:
+            zero = 0.0
+        elif 0 < low - background < 4 * span:  # The background was shifted along with the brain.
+            zero = float(background)
+        else:
+            zero = low - span / 4
+        return cls(zero, middle - zero, (high + span - zero) / (middle - zero), bool(known))
+
+    def signal(self, values: Array, inside: Mask) -> Array:
+        """float32 in fine steps, which hide the rounding of any factor that the scan was given."""
+        steps = np.zeros(values.shape, np.float32)
+        for source, target, known in zip(values, steps, inside, strict=True):
+            exact = np.subtract(source, self.zero, dtype=np.float64) * (_STEPS / self.unit)
+            exact = exact.clip(-_STEPS, round(self.ceiling * _STEPS))
+            np.rint(exact, out=target, where=known, casting="same_kind")
+        return np.multiply(steps, np.float32(1 / _STEPS), out=steps)
+
+    def values(self, signal: Array) -> Array:
+        return signal * self.unit + self.zero
