@@ -11,20 +11,29 @@ from fcmseg.version import __version__
 
 if TYPE_CHECKING:
     from fcmseg.api import segment
+    from fcmseg.engine.align import match_clusters
     from fcmseg.engine.choose import choose_c
     from fcmseg.engine.clusters import Model
+    from fcmseg.engine.dissimilarity import fanny
     from fcmseg.engine.fit import cluster
+    from fcmseg.engine.silhouette import silhouettes
     from fcmseg.engine.validity import validity
+    from fcmseg.recipes.colors import Quantized, quantize
     from fcmseg.results import Segmentation
     from fcmseg.sources import load_model
 
 _HOMES = {
     "Model": "engine.clusters",
+    "Quantized": "recipes.colors",
     "Segmentation": "results",
     "choose_c": "engine.choose",
     "cluster": "engine.fit",
+    "fanny": "engine.dissimilarity",
     "load_model": "sources",
+    "match_clusters": "engine.align",
+    "quantize": "recipes.colors",
     "segment": "api",
+    "silhouettes": "engine.silhouette",
     "validity": "engine.validity",
 }
 
@@ -35,12 +44,17 @@ __all__ = [
     "Model",
     "OptionError",
     "OutputError",
+    "Quantized",
     "Segmentation",
     "__version__",
     "choose_c",
     "cluster",
+    "fanny",
     "load_model",
+    "match_clusters",
+    "quantize",
     "segment",
+    "silhouettes",
     "validity",
 ]
 

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import click
 
+from fcmseg.cli.colors import palette, quantize
 from fcmseg.cli.segment import segment
 from fcmseg.version import __version__
 
@@ -25,7 +26,7 @@ class _SegmentByDefault(click.Group):
 
 @click.group(
     cls=_SegmentByDefault,
-    commands=[segment],
+    commands=[segment, quantize, palette],
     options_metavar="[COMMAND]",
     subcommand_metavar="INPUT... [OPTIONS]",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
