@@ -102,8 +102,12 @@ def quantize(
         plan = share_palette(histogram, plan)
     inputs = Inputs(filter(None, [options["palette"], *(task.path for task in tasks)]))
     to, tell = Destination(overwrite, inputs), console.say if out == _STANDARD else console.show
-    job = partial(quantize_file, plan, to, skip_if_larger)
-    console.run(tasks, job, lambda outcome: outcome.status == "done" and tell(_report(outcome)))
+
+    def done(outcome: "Outcome") -> None:
+        if outcome.status == "done":
+            tell(_report(outcome))
+
+    console.run(tasks, partial(quantize_file, plan, to, skip_if_larger), done)
     for png in to.held.values():
         click.echo(png, nl=False)
 
@@ -229,7 +233,8 @@ def _with_swatches(text: bytes) -> str:
     """End each line with a patch of its color, on a terminal."""
     if not sys.stdout.isatty():
         return text.decode()
-    return "".join(
-        f"{line}  {click.style('      ', bg=tuple(bytes.fromhex(line[1:7])))}\n"
-        for line in text.decode().splitlines()
-    )
+    lines = []
+    for line in text.decode().splitlines():
+        red, green, blue = bytes.fromhex(line[1:7])
+        lines.append(f"{line}  {click.style('      ', bg=(red, green, blue))}\n")
+    return "".join(lines)

@@ -8,9 +8,9 @@ from fcmseg.palette.cells import Cells
 _DEPTHS = 0.4, 0.3, 0.2, 0.1  # The share of the centers that a round adds and removes.
 _PASSES = 8
 
-_STANDS_OUT = 12.0  # Times the mean squared error.
+_STANDS_OUT = 20.0  # Times the mean squared error.
 _NOTICED = 24.0**2
-_MAX_BOOST = 32.0
+_MAX_BOOST = 64.0
 _CANDIDATES, _WITNESSES = 48, 768
 
 
@@ -36,13 +36,13 @@ def reseat_centers(
 def _without_spares(cells: Cells, centers: Array, held: int, count: int) -> Array:
     labels, first, second = cells.two_nearest(centers)
     missed = np.bincount(labels, (second - first) * cells.weights, len(centers))
-    missed[:held] = np.inf
+    most, missed[:held] = missed.max(), np.inf
     gaps = _squared_distances(centers, centers)
     np.fill_diagonal(gaps, np.inf)
     neighbors, spares = gaps.argmin(axis=1), []
     for _ in range(count):
         spares.append(spare := missed.argmin())
-        missed[neighbors[spare]] += missed[held:][np.isfinite(missed[held:])].max()  # Stands in.
+        missed[neighbors[spare]] += most  # It stands in for the spare, so it must stay.
         missed[spare] = np.inf
     return np.delete(centers, spares, axis=0)
 
@@ -59,7 +59,7 @@ def rescue_details(cells: Cells, centers: Array, held: int) -> Array:
     far = np.flatnonzero(errors > max(usual, _NOTICED))
     if not len(far):
         return centers
-    boosted = weights[far] * np.minimum(errors[far] / usual, _MAX_BOOST)
+    boosted = weights[far] * _boost(errors[far] / usual, len(centers))
     worst = np.argsort(-boosted * errors[far], kind="stable")[:_WITNESSES]
     far, boosted = far[worst], boosted[worst]
     errors, candidates = errors[far], points[far[:: -(-len(far) // _CANDIDATES)]]
@@ -70,7 +70,7 @@ def rescue_details(cells: Cells, centers: Array, held: int) -> Array:
     stride = masses / (masses + masses[:, None])
     stride[:, :held] = 1
     gaps = _squared_distances(centers, centers)
-    losses = gaps * stride * masses[:, None] * np.clip(gaps * stride**2 / usual, 1, _MAX_BOOST)
+    losses = gaps * stride * masses[:, None] * _boost(gaps * stride**2 / usual, len(centers))
     losses = np.maximum(losses, np.where(np.arange(len(centers)) < held, 0, losses.T))
     losses[:held] = np.inf
     np.fill_diagonal(losses, np.inf)
@@ -86,6 +86,11 @@ def rescue_details(cells: Cells, centers: Array, held: int) -> Array:
         centers[spare] = candidates[best]
         errors = np.minimum(errors, reach[best])
         losses[pair, :] = losses[:, pair] = np.inf
+
+
+def _boost(standing: Array, c: int) -> Array:
+    """Among a handful of colors, one spent on a speck would cost the whole picture too much."""
+    return np.clip(standing**2, 1, np.clip(c**3 / 64, 1, _MAX_BOOST))
 
 
 def _squared_distances(first: Array, second: Array) -> Array:

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import Any, get_args
 
@@ -16,6 +16,7 @@ from fcmseg.image import Array, Image
 from fcmseg.lazy import cached
 from fcmseg.load import load_image
 from fcmseg.maps.layout import TableLayout
+from fcmseg.options import check_number
 from fcmseg.palette.dither import diffuse
 from fcmseg.palette.fit import distinct_colors, fit_palette
 from fcmseg.palette.histogram import Histogram, count_colors, merge, with_channels
@@ -138,14 +139,11 @@ def plan_palette(
     c: int, space: Space, dither: float, quality: Any, palette: Any, pin: Any, seed: int
 ) -> PalettePlan:
     """Check the options of `quantize`, and read the colors among them."""
-    if not isinstance(c, Integral) or not 2 <= c <= MAX_COLORS:
-        raise OptionError(f"c must be a whole number from 2 to {MAX_COLORS}, not {c!r}")
+    check_number("c", c, int, 2, MAX_COLORS)
+    check_number("dither", int(dither) if isinstance(dither, bool) else dither, float, 0, 1)
+    check_number("seed", seed, int, 0)
     if space not in get_args(Space):
         raise OptionError(f"space must be one of {', '.join(get_args(Space))}, not {space!r}")
-    if not isinstance(dither, Real) or not 0 <= dither <= 1:
-        raise OptionError(f"dither must be a number from 0 to 1, not {dither!r}")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise OptionError(f"seed must be a whole number of 0 or more, not {seed!r}")
     is_pair = np.shape(quality) == (2,) and all(isinstance(end, Real) for end in quality)
     if not is_pair or not 0 <= quality[0] <= quality[1] <= 100:
         raise OptionError(f"quality must be a least and a most from 0 to 100, not {quality!r}")

@@ -6,15 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from fcmseg.image import Array
+from fcmseg.render.colors import hex_code
 from fcmseg.write.png import encode_png
 
 _STRIP_WIDTH, _STRIP_HEIGHT, _NARROWEST_SWATCH = 1024, 128, 3
-
-
-def hex_code(color: Array) -> str:
-    """`#rrggbb`, or `#rrggbbaa` for a color that is not opaque."""
-    channels = bytes(color.tolist())
-    return "#" + (channels[:3] + channels[3:].rstrip(b"\xff")).hex()
 
 
 def describe_colors(colors: Array, shares: Array) -> list[dict[str, object]]:
