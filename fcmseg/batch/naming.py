@@ -1,62 +1,137 @@
 """Finding a run's inputs, and giving each a name of its own."""
 
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
-from fcmseg.load.names import files_of, is_readable_name, stem
-from fcmseg.summary import SUMMARY_NAME
+from fcmseg.errors import InputError
+from fcmseg.load.names import files_of, is_readable_name, is_zarr_name, stem
+from fcmseg.summary import SUMMARY_NAME, read_summary
+
+TABLE_NAME, REPORT_NAME, LEDGER_NAME = "results.tsv", "report.html", ".fcmseg-study.json"
+_RESERVED = (TABLE_NAME, REPORT_NAME, LEDGER_NAME, SUMMARY_NAME, ".fcmseg-staging")
+_LONGEST_NAME = 200  # Bytes. File systems allow 255, and an extension or a number may follow.
 
 
 def find_inputs(given: Iterable[Path], out: Path) -> list[Path]:
     """Files as given and the images within folders, each once. Results are not inputs.
 
-    A folder without images stays in the list, so that it fails like any unreadable input.
+    A folder that cannot be read, or that was given and holds no image, stays in the list, so that
+    it fails like any unreadable input.
     """
-    found: dict[str, Path] = {}
+    found: dict[Path, Path] = {}
     for path in given:
-        for file in (list(_walk(path, out.resolve())) if path.is_dir() else []) or [path]:
-            found.setdefault(os.path.abspath(files_of(file)[0]), file)  # noqa: PTH100 (keeps links)
+        files = list(_walk(path, out.resolve(), ())) if is_folder(path) else []
+        for file in files or [path]:
+            found.setdefault(_identity(file), file)
     return list(found.values())
 
 
-def _walk(folder: Path, out: Path) -> Iterator[Path]:
-    for entry in sorted(folder.iterdir()):
-        if not entry.is_dir():
-            yield from [entry] if is_readable_name(entry) else []
-        elif not (entry.name.startswith(".") or entry.is_symlink() or _holds_results(entry, out)):
-            yield from _walk(entry, out)
+def absolute(path: Path) -> Path:
+    """Without following links: in a git-annex dataset, only the link bears the file's name."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
 
 
-def _holds_results(folder: Path, out: Path) -> bool:
-    summary = folder / SUMMARY_NAME
-    is_result = summary.is_file() and b'"format_version"' in summary.read_bytes()
-    return is_result or folder.resolve() == out
+def is_folder(path: Path) -> bool:
+    """Whether this holds inputs. A Zarr store is one itself."""
+    return os.path.isdir(path) and not is_zarr_name(path)  # noqa: PTH112 (never raises)
 
 
-def distinct_names(paths: list[Path]) -> list[str]:
-    """Stems. Those that clash keep as much of their folders, or extension, as tells them apart."""
-    candidates = [_ever_longer_names(path) for path in paths]
-    names = [next(candidate) for candidate in candidates]
-    while True:
-        # Folded, because the output may lie on a disk that ignores case.
-        counts = Counter(name.casefold() for name in names)
-        clashing = [i for i, name in enumerate(names) if counts[name.casefold()] > 1]
-        if not clashing:
-            return names
-        places = Counter((paths[i].parent, names[i].casefold()) for i in clashing)
-        for i in clashing:
-            if places[paths[i].parent, names[i].casefold()] == 1:
-                names[i] = next(candidates[i], f"{names[i]}_{i + 1}")
-            elif extension := paths[i].name.removeprefix(stem(paths[i])).replace(".", "_"):
-                names[i] += f"_{i + 1}" if names[i].endswith(extension) else extension
-            else:
-                names[i] += f"_{i + 1}"
+def _identity(path: Path) -> Path:
+    """The same for both halves of a pair, and through any link to their folder."""
+    with suppress(OSError):
+        path = path if is_zarr_name(path) else files_of(path)[0]
+    return Path(os.path.realpath(path.parent), path.name)
 
 
-def _ever_longer_names(path: Path) -> Iterator[str]:
-    name = stem(path)
-    yield name
-    for folder in reversed(Path(os.path.abspath(path)).parts[1:-1]):  # noqa: PTH100
-        yield (name := f"{folder}_{name}")
+def _walk(folder: Path, out: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    """`above` holds where the enclosing folders really lie, so that no link leads in circles."""
+    above = (*above, folder.resolve())
+    try:
+        written = _written_in(folder)
+        entries = [entry for entry in sorted(folder.iterdir()) if entry.name not in written]
+        kept = [entry for entry in entries if is_folder(entry) or is_readable_name(entry)]
+    except OSError:
+        yield folder
+        return
+    for entry in kept:
+        if not is_folder(entry):
+            yield entry
+        elif not entry.name.startswith((".", "__MACOSX")):
+            real = entry.resolve()
+            if real != out and not any(outer.is_relative_to(real) for outer in above):
+                yield from _walk(entry, out, above)
+
+
+def _written_in(folder: Path) -> Collection[str]:
+    """The maps of a result. Other images beside them are the user's, and count."""
+    with suppress(OSError, InputError):
+        return read_summary(folder / SUMMARY_NAME).get("files") or ()
+    return ()
+
+
+def name_fault(name: str) -> str | None:
+    """Why a name that the user chose cannot be a result's folder."""
+    if "/" in name or "\\" in name or not name.strip(". ") or not name.isprintable():
+        return f"{name!r} is not a plain folder name"
+    if folded(name) in _RESERVED:
+        return f"{name!r} is the name of one of fcmseg's own files"
+    return None
+
+
+def folded(name: str) -> str:
+    """The same for all names that some disk takes for the same."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def distinct_names(paths: Sequence[Path], taken: Iterable[str] = ()) -> list[str]:
+    """Stems. Those that clash keep as much of their folders, or extension, as tells them apart.
+
+    A name depends neither on the order of the paths nor on the folders that they all lie in.
+    """
+    paths = [absolute(path) for path in paths]
+    used = {*_RESERVED, *map(folded, taken)}
+    stems = [stem(path) for path in paths]
+    names = [*stems]
+    for group in _clashing(stems):
+        prefixes = _telling_folders([paths[i].parent for i in group])
+        for i, folders in zip(group, prefixes, strict=True):
+            names[i] = "_".join([*folders, stems[i]])
+            while len(os.fsencode(names[i])) > _LONGEST_NAME:
+                names[i] = names[i][1:]
+    twins = {i for group in _clashing(names) for i in group if _has_sibling(i, group, paths)}
+    for i, path in enumerate(paths):
+        if i in twins or folded(names[i]) in used:
+            names[i] += path.name.removeprefix(stems[i]).replace(".", "_")
+    # What still clashes is numbered, and a plain stem has the first claim to itself.
+    for i in sorted(range(len(paths)), key=lambda i: (names[i] != stems[i], paths[i])):
+        numbered = (names[i] if n == 1 else f"{names[i]}_{n}" for n in count(1))
+        names[i] = next(name for name in numbered if folded(name) not in used)
+        used.add(folded(names[i]))
+    return names
+
+
+def _clashing(names: Sequence[str]) -> list[list[int]]:
+    groups = defaultdict(list)
+    for i, name in enumerate(names):
+        groups[folded(name)].append(i)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _has_sibling(i: int, group: list[int], paths: Sequence[Path]) -> bool:
+    return any(j != i and paths[j].parent == paths[i].parent for j in group)
+
+
+def _telling_folders(parents: list[Path]) -> list[tuple[str, ...]]:
+    """The fewest innermost folders that tell these apart, and none that all have in common."""
+    common = len(os.path.commonprefix([parent.parts for parent in parents]))  # noqa: RUF071
+    below = [parent.parts[max(common, 1) :] for parent in parents]
+    for depth in range(1, max(map(len, below))):
+        kept = [parts[-depth:] for parts in below]
+        if len({folded("_".join(parts)) for parts in kept}) == len(set(below)):
+            return kept
+    return below

@@ -1,16 +1,17 @@
 """The one runner: a job for each input, side by side, where one failure stops nothing else."""
 
+import math
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
 
 from fcmseg.errors import FcmsegError
+from fcmseg.load.names import is_zarr_name
 from fcmseg.parallel import limits, map_blocks, memory_budget, thread_count
-
-_MEMORY_PER_FILE_BYTE = 100  # A JPEG unpacks some twentyfold, and a job holds a few copies.
 
 
 class Task(Protocol):
@@ -24,13 +25,21 @@ AnyTask = TypeVar("AnyTask", bound=Task)
 
 @dataclass(frozen=True)
 class Outcome:
-    """What became of one input. `message` says why it failed or was skipped."""
+    """What became of one input.
+
+    `message` says why it failed or was skipped. A failure has its `task`, since several tasks may
+    have one path.
+    """
 
     path: Path
     status: Literal["done", "skipped", "failed"]
     output: Path | None = None
     summary: Mapping[str, Any] = field(default_factory=dict)
     message: str = ""
+    task: Any = None
+
+
+Runner = Callable[[Sequence[Any], Callable[[Any], Outcome], Callable[[Outcome], None]], None]
 
 
 def run(
@@ -38,19 +47,72 @@ def run(
 ) -> None:
     """Run `job` on each task, and `report` each outcome as it comes, from any thread.
 
-    Inputs run side by side as far as threads and memory allow, so that reading, clustering and
-    writing overlap, and they share the threads and the budget.
+    Inputs run side by side, so that reading, clustering and writing overlap. Each thread comes
+    with its share of the memory budget, and an input that needs more memory takes more threads:
+    a large one runs alone, without slowing the small ones before and after it.
     """
-    largest = max((_size(task.path) for task in tasks), default=0) * _MEMORY_PER_FILE_BYTE
-    at_once = max(min(len(tasks), thread_count(), memory_budget() // max(largest, 1)), 1)
-    threads, memory = thread_count() // at_once, memory_budget() // at_once
+    if len(tasks) == 1 or thread_count() == 1:
+        for task in tasks:
+            report(attempt(job, task))
+        return
+
+    from fcmseg.batch.footprint import memory_needed
+
+    threads = thread_count()
+    share = max(memory_budget() // threads, 1)
+    least = max(threads // max(len(tasks), 1), 1)
+    pool = _Shares(threads)
 
     def one(task: AnyTask) -> None:
-        with limits(threads, memory):
+        count = max(math.ceil(min(memory_needed(task.path) / share, threads)), least)
+        with pool.taken(count), limits(count, count * share):
             report(attempt(job, task))
 
-    with limits(at_once):
+    with limits(threads // least):
         map_blocks(one, tasks)
+
+
+def run_on_cluster(
+    address: str,
+    tasks: Sequence[AnyTask],
+    job: Callable[[AnyTask], Outcome],
+    report: Callable[[Outcome], None],
+) -> None:
+    """Like `run`, on a dask.distributed cluster whose workers see the same files.
+
+    A Zarr volume is led from here, and its chunks go to the workers.
+    """
+    from fcmseg.backends.scheduler import connected, map_remotely
+
+    with connected(address) as client:
+        files = [task for task in tasks if not is_zarr_name(task.path)]
+        for task, result in map_remotely(client, attempt, job, files):
+            lost = isinstance(result, Exception)  # Such as with a worker that died of this input.
+            outcome = _failure(task, result) if lost else result
+            report(replace(outcome, task=task))  # Not the copy that came back.
+        for task in tasks:
+            if is_zarr_name(task.path):
+                report(attempt(job, task))
+
+
+class _Shares:
+    """A semaphore from which several are taken at once, in turn, so that no large job starves."""
+
+    def __init__(self, count: int) -> None:
+        self._free = count
+        self._turn, self._changed = threading.Lock(), threading.Condition()
+
+    @contextmanager
+    def taken(self, count: int) -> Iterator[None]:
+        with self._turn, self._changed:
+            self._changed.wait_for(lambda: self._free >= count)
+            self._free -= count
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._free += count
+                self._changed.notify()
 
 
 def attempt(job: Callable[[AnyTask], Outcome], task: AnyTask) -> Outcome:
@@ -60,9 +122,13 @@ def attempt(job: Callable[[AnyTask], Outcome], task: AnyTask) -> Outcome:
     except Exception as error:
         if os.environ.get("FCMSEG_DEBUG"):
             raise
-        message = explain(error)
-        named = message.startswith(f"{task.path}:")
-        return Outcome(task.path, "failed", message=message if named else f"{task.path}: {message}")
+        return _failure(task, error)
+
+
+def _failure(task: Task, error: Exception) -> Outcome:
+    message = explain(error)
+    message = message if message.startswith(f"{task.path}:") else f"{task.path}: {message}"
+    return Outcome(task.path, "failed", message=message, task=task)
 
 
 def explain(error: Exception) -> str:
@@ -74,9 +140,3 @@ def explain(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "out of memory; lower --max-memory or --threads"
     return f"internal error ({error!r}); set FCMSEG_DEBUG=1 for a traceback to report"
-
-
-def _size(path: Path) -> int:
-    with suppress(OSError):
-        return path.stat().st_size
-    return 0

@@ -8,7 +8,9 @@ from typing import Any, NoReturn
 
 import click
 
+from fcmseg.cli.bids import bids
 from fcmseg.cli.colors import palette, quantize
+from fcmseg.cli.report import report
 from fcmseg.cli.segment import segment
 from fcmseg.version import __version__
 
@@ -26,7 +28,7 @@ class _SegmentByDefault(click.Group):
 
 @click.group(
     cls=_SegmentByDefault,
-    commands=[segment, quantize, palette],
+    commands=[segment, quantize, palette, report, bids],
     options_metavar="[COMMAND]",
     subcommand_metavar="INPUT... [OPTIONS]",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -1,5 +1,8 @@
 """`fcmseg segment`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,16 +16,24 @@ from fcmseg.cli.common import (
     working_command,
 )
 from fcmseg.cli.console import Console
+from fcmseg.cli.report import show_study
 from fcmseg.cli.shaping import WithSwitches, options_from, shaping_options
 from fcmseg.errors import OptionError
 from fcmseg.options import MAPS, parse_maps
 
 if TYPE_CHECKING:
-    from fcmseg.batch.runner import Outcome
+    from fcmseg.batch.runner import Outcome, Runner
+    from fcmseg.batch.segmenting import SegmentJob, SegmentTask
+
+scheduler_option = click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Run on a dask.distributed cluster that sees these files.",
+)
 
 
 @click.command(cls=WithSwitches, short_help="Segment images (the default command).")
-@click.argument("paths", metavar="INPUT...", nargs=-1, required=True, type=PATH)
+@click.argument("paths", metavar="INPUT...", nargs=-1, type=PATH)
 @shaping_options
 @click.option("--mask", type=PATH, metavar="FILE", help="Segment only where this is set.")
 @click.option("--exclude", type=PATH, metavar="FILE", help="Leave out where this is set.")
@@ -41,6 +52,11 @@ if TYPE_CHECKING:
     "--out", "-o", type=PATH, default=DEFAULT_OUT, metavar="DIR", help="[default: fcmseg-out]"
 )
 @click.option("--name", help="The result's folder within OUT. [default: the input's stem]")
+@click.option(
+    "--inputs", "listing", type=PATH, metavar="TABLE", help="Rows of name, scans, mask, exclude."
+)
+@click.option("--shared", is_flag=True, help="Fit one model to all inputs.")
+@scheduler_option
 @overwrite_option
 @working_command
 def segment(
@@ -48,37 +64,93 @@ def segment(
     paths: tuple[Path, ...],
     out: Path,
     name: str | None,
+    listing: Path | None,
+    shared: bool,
+    scheduler: str | None,
     save: str | None,
     overwrite: bool,
     **given: Any,
 ) -> None:
-    """Segment pictures, scans, arrays, or folders of them, each into OUT/<stem>/."""
+    """Segment pictures, scans, arrays, or folders of them, each into OUT/<stem>/.
+
+    Several inputs also give OUT/results.tsv and OUT/report.html.
+    """
     beside = {key: given.pop(key) for key in ("channels", "mask", "exclude", "priors", "model")}
     options, maps = options_from(given), parse_maps(save)
-    if name is not None and (name != Path(name).name or not name.strip(". ")):
-        raise OptionError(f"--name must be a plain folder name, not {name!r}; -o says where")
+    if not (paths or listing):
+        raise OptionError("name an INPUT, or a table of them with --inputs")
+    if shared and beside["model"]:
+        raise OptionError("--shared fits a model and --model gives one: choose either")
     warm_up(console, "fcmseg.api")
 
-    from fcmseg.batch.naming import distinct_names, find_inputs
-    from fcmseg.batch.segmenting import SegmentJob, SegmentTask
-    from fcmseg.sources import Sources
+    from fcmseg.batch.segmenting import SegmentJob
     from fcmseg.write.staging import Inputs
 
-    files = find_inputs(paths, out)
-    if len(files) > 1 and (name or beside["channels"]):
-        raise OptionError(f"--name and --channel go with one input, not {len(files)}")
-    tasks = [
-        SegmentTask(Sources(file, **beside), out / folder)
-        for file, folder in zip(files, [name] if name else distinct_names(files), strict=True)
-    ]
-    inputs = Inputs(path for task in tasks for path in task.sources.paths())
+    tasks = _tasks(paths, listing, out, name, beside)
+    read = [path for task in tasks for path in task.sources.paths()]
+    inputs = Inputs([*read, listing] if listing else read)
     job = SegmentJob(options, maps, overwrite, inputs)
+    if len(tasks) > 1 and beside["model"]:
+        from fcmseg.sources import load_model
+
+        load_model(beside["model"])  # A damaged one is reported once, not for each input.
+    if len(tasks) > 1 and shared:
+        from fcmseg.batch.shared import fit_shared
+
+        job = replace(job, shared=fit_shared(tasks, options, runner_for(scheduler), console.say))
+    messages = run_tasks(console, tasks, job, scheduler)
+    if len(tasks) > 1:
+        from fcmseg.batch.study import record_failures
+
+        record_failures(out, messages)
+        show_study(console, out, deep=False, overwrite=overwrite, inputs=inputs)
+
+
+def _tasks(
+    paths: Sequence[Path], listing: Path | None, out: Path, name: str | None, beside: dict[str, Any]
+) -> list["SegmentTask"]:
+    """`beside` holds what the options give to every input, where its row has none of its own."""
+    from fcmseg.batch.naming import distinct_names, find_inputs, name_fault
+    from fcmseg.batch.segmenting import SegmentTask
+    from fcmseg.sources import Sources
+
+    if name is not None and (fault := name_fault(name)):
+        raise OptionError(f"--name: {fault}; -o says where results go")
+    named = [(name, Sources(file, **beside)) for file in find_inputs(paths, out)]
+    if listing:
+        from fcmseg.batch.listing import read_listing
+
+        for row in read_listing(listing):
+            own = {"channels": row.scans[1:], "mask": row.mask, "exclude": row.exclude}
+            merged: dict[str, Any] = {key: own.get(key) or value for key, value in beside.items()}
+            named.append((name or row.name, Sources(row.scans[0], **merged)))
+    if len(named) > 1 and (name or beside["channels"]):
+        raise OptionError(f"--name and --channel go with one input, not {len(named)}: use --inputs")
+    unnamed = [sources.image for own, sources in named if not own]
+    stems = iter(distinct_names(unnamed, taken=[own for own, _ in named if own]))
+    return [SegmentTask(sources, out / (own or next(stems))) for own, sources in named]
+
+
+def runner_for(scheduler: str | None) -> "Runner":
+    from fcmseg.batch.runner import run, run_on_cluster
+
+    return partial(run_on_cluster, scheduler) if scheduler else run
+
+
+def run_tasks(
+    console: Console, tasks: Sequence["SegmentTask"], job: "SegmentJob", scheduler: str | None
+) -> dict["SegmentTask", str]:
+    """Segment and show each. Returns why each task failed, or "" where it did not."""
+    messages = dict.fromkeys(tasks, "")
 
     def done(outcome: "Outcome") -> None:
-        if outcome.summary:
+        if outcome.status == "failed":
+            messages[outcome.task] = outcome.message
+        elif outcome.status == "done" or len(tasks) == 1:
             console.show(_table(outcome))
 
-    console.run(tasks, job, done)
+    console.run(tasks, job, done, runner_for(scheduler))
+    return messages
 
 
 def _table(outcome: "Outcome") -> str:

@@ -1,0 +1,132 @@
+"""The table of `--inputs`, as a spreadsheet saves it."""
+
+import csv
+import io
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from fcmseg.batch.naming import folded, name_fault
+from fcmseg.errors import InputError
+from fcmseg.load.names import suffix
+
+_DELIMITERS = "\t;,|"
+_COLUMNS = {
+    "name": r"names?",
+    "scans": r"(scan|image|input|file|path|channel)s?(file|path)?s?\d*",
+    "mask": r"masks?(file|path)?s?",
+    "exclude": r"excludes?(file|path)?s?",
+}
+_NOTHING = ("", "-", "na", "n/a", "#n/a", "nan", "none", "null")
+_LAYOUT = "its columns are scans and, if wanted, name, mask and exclude"
+
+Line = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Listed:
+    """One row. The scans after the first are its further channels."""
+
+    name: str | None
+    scans: tuple[Path, ...]
+    mask: Path | None
+    exclude: Path | None
+
+
+def read_listing(table: Path) -> list[Listed]:
+    """The rows below the header, with paths taken from the table's folder."""
+    try:
+        listed = list(_rows(table.parent, *_split(_text(table))))
+    except (InputError, csv.Error) as error:
+        raise InputError(f"{table}: {error}") from error
+    if not listed:
+        raise InputError(f"{table}: there are no rows below its header")
+    return listed
+
+
+def _text(table: Path) -> str:
+    content = table.read_bytes()
+    try:
+        return content.decode(json.detect_encoding(content))  # UTF-8, -16 or -32, marked or not.
+    except UnicodeDecodeError as error:
+        raise InputError('this is not UTF-8 text; save it as "CSV UTF-8"') from error
+
+
+def _role(heading: str) -> str | None:
+    letters = re.sub(r"[\W_]", "", heading.lower())
+    return next((role for role, form in _COLUMNS.items() if re.fullmatch(form, letters)), None)
+
+
+def _split(text: str) -> tuple[list[str], list[Line]]:
+    """The header and the lines below it, under the delimiter that shows the most known columns."""
+    readings = []
+    for delimiter in _DELIMITERS:
+        reader = csv.reader(io.StringIO(text, None), delimiter=delimiter, skipinitialspace=True)
+        lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        for at, (_, cells) in enumerate(lines):
+            if "scans" in (roles := [*map(_role, cells)]):
+                readings.append(((sum(map(bool, roles)), len(cells), -at), cells, lines[at + 1 :]))
+    if not readings:
+        raise InputError(f"no line names a column scans; {_LAYOUT}")
+    return max(readings, key=lambda reading: reading[0])[1:]
+
+
+def _rows(folder: Path, header: list[str], lines: list[Line]) -> Iterator[Listed]:
+    for role in ("name", "mask", "exclude"):
+        if [*map(_role, header)].count(role) > 1:
+            raise InputError(f"two columns are called {role}: remove one")
+    named: dict[str, int] = {}
+    for number, cells in lines:
+        if not any(cells) or cells == header or _is_comment(cells):
+            continue
+        try:
+            row = _row(folder, header, cells)
+            if row.name and (first := named.setdefault(folded(row.name), number)) != number:
+                raise InputError(f"line {first} is called {row.name!r} too; names must differ")
+        except InputError as error:
+            raise InputError(f"line {number}: {error}") from error
+        yield row
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("#") and not any(map(suffix, cells))
+
+
+def _row(folder: Path, header: list[str], cells: list[str]) -> Listed:
+    if any(cells[len(header) :]):
+        raise InputError("it has more cells than the header; put a cell with a comma in quotes")
+    given: dict[str, list[str]] = {role: [] for role in _COLUMNS}
+    for heading, cell in zip(header, cells, strict=False):
+        role = _role(heading)
+        if role is None and suffix(cell):  # Passing over a misspelled mask would change results.
+            raise InputError(f"{cell!r} stands in the unknown column {heading!r}; {_LAYOUT}")
+        if role and cell and (role == "name" or cell.lower() not in _NOTHING):
+            given[role].append(cell)
+    name = next(iter(given["name"]), None)
+    if name and (fault := name_fault(name)):
+        raise InputError(fault)
+    scans = tuple(path for cell in given["scans"] for path in _paths(folder, cell))
+    if not scans:
+        raise InputError("it names no scan; fill one in, or remove the line")
+    mask, exclude = (
+        _path(folder, given[role][0]) if given[role] else None for role in ("mask", "exclude")
+    )
+    return Listed(name, scans, mask, exclude)
+
+
+def _paths(folder: Path, cell: str) -> list[Path]:
+    """A cell holds one file, or several with a separator that leaves each its extension."""
+    if not os.path.lexists(whole := _path(folder, cell)):
+        for separator in (r"\s*[;|\n]\s*", r"\s*,\s*", r"\s+"):
+            parts = [*filter(None, re.split(separator, cell))]
+            if parts != [cell] and parts and all(map(suffix, parts)):
+                return [_path(folder, part) for part in parts]
+    return [whole]
+
+
+def _path(folder: Path, cell: str) -> Path:
+    path = folder / os.path.expanduser(cell)  # noqa: PTH111 (never raises)
+    return path if os.path.lexists(path) else folder / cell.replace("\\", "/")  # From Windows.

@@ -1,0 +1,58 @@
+"""One model from many inputs: a fit to samples of them all, or the mean of their own models."""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fcmseg.engine.points import RowPoints
+from fcmseg.image import Array
+from fcmseg.model import ImageModel
+from fcmseg.options import Options
+from fcmseg.recipes.fitting import classes_wanted, fit_classes
+
+_POOLED_VALUES = 1 << 22  # However many inputs there are, so that memory does not grow with them.
+_FEWEST_ROWS = 64
+
+Sample = tuple[Array, Array]
+
+
+def sample_size(inputs: int, template: ImageModel) -> int:
+    return max(_POOLED_VALUES // (template.space.dimension + 2) // inputs, _FEWEST_ROWS)
+
+
+def sampled(points: RowPoints, size: int, seed: int) -> Sample:
+    """All the rows if they are few, else about `size` whose weights stand for them all."""
+    if points.count > size:
+        points = points.sample(size, seed)
+    block = points.block(slice(0, points.count))
+    return block.X, block.weights if len(block.weights) else np.ones(points.count)
+
+
+def fit_pooled(
+    samples: list[Sample], template: ImageModel, options: Options
+) -> tuple[ImageModel, tuple[str, ...]]:
+    """A model in the template's space, to which each element of each input counts alike."""
+    options = replace(options, preset=template.preset)
+    X, weights = (np.concatenate(parts) for parts in zip(*samples, strict=True))
+    points = RowPoints.over(X, weights, clusters=classes_wanted(options))
+    model, _, notes = fit_classes(points, template.space, options)
+    return model, notes
+
+
+def mean_model(models: list[ImageModel]) -> ImageModel:
+    """The mean of those models whose classes come in the most common order of brightness.
+
+    This is for brains, whose centers are the peaks of pure tissue, which a pooled fit would miss.
+    """
+    alike = defaultdict(list)
+    for model in models:
+        alike[model.class_names, tuple(np.argsort(model.centers[:, 0]))].append(model)
+    most = max(alike.values(), key=len)
+    means: dict[str, Any] = {
+        name: np.mean([getattr(model, name) for model in most], axis=0)
+        for name in ("centers", "spreads", "covariances", "priors")
+        if getattr(most[0], name) is not None
+    }
+    return replace(most[0], **means)

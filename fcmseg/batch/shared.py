@@ -1,0 +1,129 @@
+"""`--shared`: one model fitted over all inputs, so that a class is the same in each.
+
+Every stage is a job on the runner. An input that fails in one is left out, for its own
+segmentation to report.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from fcmseg.batch.pooling import fit_pooled, mean_model, sample_size, sampled
+from fcmseg.batch.runner import Outcome, Runner
+from fcmseg.batch.segmenting import SegmentTask, SharedModel
+from fcmseg.errors import InputError, OptionError
+from fcmseg.load.names import is_zarr_name
+from fcmseg.options import Options
+from fcmseg.recipes.presets import resolve, run_recipe
+from fcmseg.sources import load_model
+from fcmseg.summary import checksum, fingerprint, read_summary
+
+Found = list[tuple[SegmentTask, Any]]
+
+
+def fit_shared(
+    tasks: Sequence[SegmentTask], options: Options, run: Runner, say: Callable[[str], None]
+) -> SharedModel | None:
+    """The model, from an earlier run on the same inputs if one has it. None: no input is usable."""
+    if stores := [task.path for task in tasks if is_zarr_name(task.path)]:
+        raise OptionError(f"--shared cannot pool Zarr stores such as {stores[0]}: use --model")
+    # By content, so that neither the names nor the order of the inputs shape the model.
+    origins = sorted(_each(run, partial(_origin, options), tasks), key=lambda pair: pair[1])
+    key = fingerprint(origin.encode() for _, origin in origins)
+    if stored := _fitted_before(tasks, key):
+        return SharedModel(stored, key)
+
+    say(f"fitting one model to {len(origins)} inputs")
+    forms = _each(run, partial(_form, options), [task for task, _ in origins])
+    usable, preset = [task for task, _ in forms], _preset(forms, options)
+    if preset == "brain":
+        fits = _each(run, partial(_fit_one, options, None), usable)
+        model = mean_model([load_model(summary) for _, summary in fits]) if fits else None
+    elif template := _template(forms, options, run):
+        size = sample_size(len(usable), load_model(template))
+        samples = _each(run, partial(_sample, options, template, size), usable)
+        model, notes = fit_pooled([sample for _, sample in samples], load_model(template), options)
+        for note in notes:
+            say(f"the shared model: {note}")
+    else:
+        model = None
+    return SharedModel(model.to_json(), key) if model else None
+
+
+def _each(run: Runner, step: Callable[[SegmentTask], Any], tasks: Sequence[SegmentTask]) -> Found:
+    """What `step` gives for each task on which it succeeds, in the tasks' order."""
+    values: dict[str, Any] = {}
+    run(tasks, partial(_outcome, step), lambda outcome: values.update(outcome.summary))
+    return [(task, values[task.folder.name]) for task in tasks if task.folder.name in values]
+
+
+def _outcome(step: Callable[[SegmentTask], Any], task: SegmentTask) -> Outcome:
+    return Outcome(task.path, "done", summary={task.folder.name: step(task)})
+
+
+def _origin(options: Options, task: SegmentTask) -> str:
+    origin = task.sources.origin(options)
+    return origin["input"]["fingerprint"] + json.dumps(origin)
+
+
+def _fitted_before(tasks: Sequence[SegmentTask], key: str) -> dict[str, Any] | None:
+    for task in tasks:
+        with suppress(OSError, InputError, KeyError):
+            summary = read_summary(task.summary_path)
+            if summary["checksum"] == checksum(summary) and summary["options"]["shared"] == key:
+                return summary["model"]
+    return None
+
+
+def _form(options: Options, task: SegmentTask) -> dict[str, Any]:
+    image = task.sources.load(options).image
+    return {
+        "kind": image.kind,
+        "channels": image.channels,
+        "dtype": image.data.dtype.name,
+        "range": image.value_range,
+    }
+
+
+def _preset(forms: Found, options: Options) -> str | None:
+    presets = {resolve(options, form["kind"], None).preset: task.path for task, form in forms}
+    if len(presets) > 1:
+        examples = ", ".join(f"{path} gets {preset}" for preset, path in presets.items())
+        raise OptionError(f"--shared needs one preset for all, but {examples}: give --preset")
+    return next(iter(presets), None)
+
+
+def _template(forms: Found, options: Options, run: Runner) -> dict[str, Any] | None:
+    """A summary whose model, fitted to one input, has the feature space that suits the most."""
+    counts = Counter((form["channels"], form["dtype"]) for _, form in forms)
+
+    def suitability(pair: tuple[SegmentTask, Any]) -> tuple[bool, int]:
+        form = pair[1]
+        takes_gray_too = form["kind"] == "picture" and form["channels"] == 3
+        return takes_gray_too, counts[form["channels"], form["dtype"]]
+
+    for task, form in sorted(forms, key=suitability, reverse=True):
+        ranges = [
+            own["range"] for _, own in forms if own["range"] and own["dtype"] == form["dtype"]
+        ]
+        ends = [end for own in ranges for end in own]
+        widest = (min(ends), max(ends)) if form["range"] else None
+        for _, summary in _each(run, partial(_fit_one, options, widest), [task]):
+            return summary
+    return None
+
+
+def _fit_one(options: Options, value_range: Any, task: SegmentTask) -> dict[str, Any]:
+    scene = task.sources.load(options)
+    scene = replace(scene, image=replace(scene.image, value_range=value_range))
+    return {"model": run_recipe(scene, options).model.to_json()}
+
+
+def _sample(options: Options, template: dict[str, Any], size: int, task: SegmentTask) -> Any:
+    scene = task.sources.load(options)
+    found = run_recipe(scene, replace(options, c=None), load_model(template))
+    return sampled(found.points, size, options.seed)

@@ -1,0 +1,88 @@
+"""`fcmseg bids`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fcmseg.cli.common import PATH, overwrite_option, warm_up, working_command
+from fcmseg.cli.console import Console
+from fcmseg.cli.report import show_study
+from fcmseg.cli.segment import run_tasks, scheduler_option
+from fcmseg.cli.shaping import WithSwitches, options_from, shaping_options
+from fcmseg.errors import InputError, OptionError
+
+_LABEL_OPTIONS = ("--participant-label", "--participant_label")
+_LEVELS = ("participant", "group")
+
+
+class _WithLabels(WithSwitches):
+    """--participant-label takes all the words that follow it, as in every BIDS App."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        listing = False
+        for word in args:
+            listing = listing and not word.startswith("-") and word not in _LEVELS
+            is_further = listing and spread[-1] not in _LABEL_OPTIONS
+            spread += [_LABEL_OPTIONS[0], word] if is_further else [word]
+            listing = listing or word.partition("=")[0] in _LABEL_OPTIONS
+        return super().parse_args(ctx, spread)
+
+
+@click.command(cls=_WithLabels, short_help="Segment a BIDS dataset's T1w scans, as a BIDS App.")
+@click.argument("dataset", metavar="BIDS_DIR", type=PATH)
+@click.argument("out", metavar="OUT_DIR", type=PATH)
+@click.argument("level", type=click.Choice(_LEVELS))
+@click.option(
+    *_LABEL_OPTIONS, "labels", metavar="LABEL...", multiple=True, help="Only these participants."
+)
+@click.option("--masks", type=PATH, metavar="DIR", help="A derivative dataset with brain masks.")
+@shaping_options
+@scheduler_option
+@overwrite_option
+@working_command
+def bids(
+    console: Console,
+    dataset: Path,
+    out: Path,
+    level: str,
+    labels: tuple[str, ...],
+    masks: Path | None,
+    scheduler: str | None,
+    overwrite: bool,
+    **given: Any,
+) -> None:
+    """Write each T1w scan's tissue maps (participant), or the table and report of all (group)."""
+    options = options_from(given)
+    if options.c not in (None, 3) or options.preset not in (None, "brain"):
+        raise OptionError("BIDS derivatives hold the three tissues: leave out --c and --preset")
+    if level == "participant":
+        warm_up(console, "fcmseg.api")
+
+    from fcmseg.batch.bids import check_destination, describe_dataset, find_scans, participant
+    from fcmseg.batch.derivatives import MAPS, BidsJob, bids_tasks
+    from fcmseg.batch.entries import result_name
+    from fcmseg.batch.study import record_failures
+    from fcmseg.write.staging import Inputs
+
+    wanted = {label.removeprefix("sub-") for label in labels}
+    scans = find_scans(dataset, wanted)
+    check_destination(dataset, out)
+    for label in sorted(wanted - {participant(dataset, scan) for scan in scans}):
+        console.fail(f"{dataset / f'sub-{label}'}: there is no T1w scan; check the label")
+    tasks = bids_tasks(dataset, scans, out)
+    if level == "group":
+        if not any(task.summary_path.exists() for task in tasks):
+            raise InputError(f"{out} holds no results yet: run the participant level first")
+        expected = {result_name(out, task.summary_path): task.path.name for task in tasks}
+        how = {"deep": True, "overwrite": overwrite, "expected": expected}
+        show_study(console, out, as_json=console.as_json, **how)
+    elif tasks:
+        if masks and not masks.is_dir():
+            raise InputError(f"{masks}: there is no such folder; check --masks")
+        options = replace(options, preset="brain", c=None, contrast=options.contrast or "t1")
+        job = BidsJob(options, MAPS, overwrite, Inputs(scans), dataset=dataset, masks=masks)
+        describe_dataset(out)
+        record_failures(out, run_tasks(console, tasks, job, scheduler))
