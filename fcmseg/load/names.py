@@ -7,8 +7,11 @@ StrPath = str | PathLike[str]
 
 _OTHER_HALF = {".hdr": ".img", ".img": ".hdr", ".hdr.gz": ".img.gz", ".img.gz": ".hdr.gz"}
 SCAN_SUFFIXES = (".nii", ".nii.gz", ".nii.bz2", ".mgz", ".mgh", *_OTHER_HALF)
+_ZARR_SUFFIXES = (".ome.zarr", ".zarr")
+_ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 _SUFFIXES = (
     *SCAN_SUFFIXES,
+    *_ZARR_SUFFIXES,
     *(".npy", ".ome.tif", ".ome.tiff", ".tif", ".tiff", ".btf"),
     *(".png", ".apng", ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".heic", ".heif", ".hif"),
     *(".webp", ".avif", ".gif", ".bmp", ".tga", ".qoi", ".pbm", ".pgm", ".ppm", ".pnm"),
@@ -28,9 +31,14 @@ def stem(path: StrPath) -> str:
     return name if name.strip(".") else "image"  # As a folder's name, ".." would lead outside.
 
 
+def is_zarr_name(path: StrPath) -> bool:
+    """Whether this is a Zarr store or a part of one: a folder, but a single input."""
+    return suffix(path) in _ZARR_SUFFIXES or any(Path(path, mark).is_file() for mark in _ZARR_MARKS)
+
+
 def is_readable_name(path: StrPath) -> bool:
     """Whether a file found in a folder is an input. Of a pair, the .hdr is; hidden files aren't."""
-    known = suffix(path)
+    known = suffix(path) or (".zarr" if is_zarr_name(path) else "")
     if not known or Path(path).name.startswith(".") or known.startswith(".img"):
         return False
     return known not in _OTHER_HALF or _other_half(Path(path)).exists()
