@@ -11,6 +11,7 @@ from PIL import ImageDraw, ImageFont
 from fcmseg.image import Array, Image
 from fcmseg.maps.ranking import Ranking
 from fcmseg.maps.soft import Soft
+from fcmseg.render.choice import draw_choice
 from fcmseg.render.colors import HIGHLIGHT, as_rgb, displayed
 from fcmseg.render.views import View, choose_views
 from fcmseg.summary import Summary, class_size
@@ -73,6 +74,9 @@ def draw_overview(
         (f"soft {record['name']}", _panel(spread(values), views, scale))
         for record, values in zip(summary["classes"], soft.bytes_at(rows), strict=True)
     ]
+    if "choice" in summary:
+        chart = draw_choice(summary["choice"], soft.c, (_PICTURE_SIDE, 256), _font(), _INK)
+        pictures.append(("choosing c, each index over its own range", chart))
     return np.asarray(_sheet(pictures, colors, *_legend(summary)))
 
 
@@ -90,6 +94,10 @@ def _fact(item: tuple[str, Any]) -> str:
     values = item[1] if isinstance(item[1], list | tuple) else [item[1]]
     words = [f"{value:.4g}" if isinstance(value, float) else str(value) for value in values]
     return " ".join([item[0].replace("_", " "), *words])
+
+
+def _font() -> Any:
+    return ImageFont.load_default(14)
 
 
 def _window(values: Array) -> tuple[float, float]:
@@ -119,7 +127,7 @@ def _panel(pixels: Array, views: list[View], scale: float) -> Pillow.Image:
 def _sheet(
     pictures: list[tuple[str, Pillow.Image]], colors: Array, entries: list[str], lines: list[str]
 ) -> Pillow.Image:
-    font = ImageFont.load_default(14)
+    font = _font()
     entry_width = _SWATCH + _GAP + max(font.getlength(entry) for entry in entries)
     sizes = [(max(p.width, font.getlength(caption)), _LINE + p.height) for caption, p in pictures]
     sizes += [(_SHEET_WIDTH, -_GAP)] + [(entry_width, _SWATCH)] * len(entries)  # A line break.
