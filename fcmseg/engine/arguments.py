@@ -1,46 +1,30 @@
 """Checks on what `cluster` and its relatives are given."""
 
-import math
-from numbers import Integral, Real
-from typing import Any, cast, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fcmseg.engine.clusters import Method
 from fcmseg.engine.points import Points, RowPoints
 from fcmseg.errors import InputError, OptionError, TooFewPointsError
 from fcmseg.image import Array
+from fcmseg.options import METHODS, check_fuzzifier, check_number
 
-_RANGES = {
-    "c": (Integral, 1),
-    "m": (Real, 1),
-    "n_init": (Integral, 1),
-    "tol": (Real, 0),
-    "max_iter": (Integral, 0),
-    "seed": (Integral, 0),
-}
-_MAY_BE_NONE = "c", "m", "n_init"
+_KINDS = {"c": int, "m": float, "n_init": int, "tol": float, "max_iter": int, "seed": int}
+_FROM_ONE = "c", "m", "n_init"  # These may also be None. The others start from 0.
 _FARTHEST_INIT = 1e12  # Times the data's extent. float32 must hold its square.
 
 
 def check_numbers(**options: Any) -> None:
     for name, value in options.items():
-        kind, lowest = _RANGES[name]
-        if value is None and name in _MAY_BE_NONE:
-            continue
-        if not isinstance(value, kind) or not lowest <= cast(float, value) < math.inf:
-            noun = "whole number" if kind is Integral else "finite number"
-            raise OptionError(f"{name} must be a {noun} of {lowest} or more, not {value!r}")
+        if value is not None or name not in _FROM_ONE:
+            check_number(name, value, _KINDS[name], int(name in _FROM_ONE))
 
 
 def check_method(method: Any, m: float | None) -> None:
-    if method not in get_args(Method):
-        raise OptionError(f"method must be one of {', '.join(get_args(Method))}, not {method!r}")
-    if method == "gmm" and m not in (None, 1):
-        raise OptionError(f"a Gaussian mixture has no fuzzifier: leave out m={m}")
-    if method == "pcm" and m == 1:
-        raise OptionError("possibilistic c-means needs m above 1, not m=1")
+    if method not in METHODS:
+        raise OptionError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+    check_fuzzifier(method, m)
 
 
 def check_enough_rows(c: int, count: int) -> None:
@@ -56,8 +40,10 @@ def clusters_in(init: Array | None, points: Points) -> int:
     """The number of clusters that `init` implies."""
     if init is None:
         raise OptionError("give c, the number of clusters, or init")
-    are_memberships = len(init) == points.count and (
-        init.shape[1] != points.dimension or np.allclose(init.sum(axis=1), 1, atol=1e-3)
+    are_memberships = (
+        len(init) == points.count
+        and init.shape[1] > 1
+        and (init.shape[1] != points.dimension or np.allclose(init.sum(axis=1), 1, atol=1e-3))
     )
     return init.shape[1] if are_memberships else len(init)
 

@@ -20,7 +20,6 @@ Method = Literal["fcm", "pcm", "gk", "gmm"]
 
 _ROUND, _NO_TERMS = np.empty((0, 0, 0)), np.empty(0)
 _NO_OUTPUT = {np.dtype(dtype): np.empty((0, 0), dtype) for dtype in (np.float32, np.float64)}
-_FLOAT32_OCTAVES = 60  # u^m falls to c^-m, and float32 must hold that with room to spare.
 _FLOAT32_REACH, _FLOAT64_REACH = 1e12, 1e140  # Scaled values whose squares are safely finite.
 _OUTLIER_SPREADS = 9  # Three radii: a typicality of 0.1 at m=2.
 
@@ -60,6 +59,14 @@ class Clusters:
         assert self.covariances is not None
         root = np.linalg.cholesky(self.covariances)
         return root, np.linalg.inv(root), np.log(root.diagonal(axis1=1, axis2=2)).sum(axis=1)
+
+    @property
+    def is_thin(self) -> bool:
+        """Whether some covariance is so nearly singular that only float64 can sum it."""
+        if self.covariances is None:
+            return False
+        unexplained = self.factors[0].diagonal(axis1=1, axis2=2) ** 2
+        return bool((unexplained < 1e-3 * self.covariances.diagonal(axis1=1, axis2=2)).any())
 
     def memberships(self, X: ArrayLike) -> Array:
         """Return how much each row of X belongs to each cluster, shape (n, c).
@@ -132,14 +139,14 @@ class Clusters:
 
     def _sweeper(self, frame: Frame, task: int) -> Callable[[Block, Array | None], Array]:
         rule, whitening, terms = self._rule(frame.scale)
-        needs_range = task != kernel.LABELS and self.m * math.log2(self.c) > _FLOAT32_OCTAVES
+        needs_digits = task in (kernel.STEP, kernel.SUMS) and self.is_thin
+        parameters = (*frame, self.centers, whitening, terms, rule, self.m, task)
 
         def sweep(block: Block, out: Array | None) -> Array:
-            if needs_range and out is None:
+            if needs_digits:
                 block = Block.of(*block, np.float64)
             out = _NO_OUTPUT[block.X.dtype] if out is None else out
-            parameters = self.centers, whitening, terms, rule, self.m
-            return kernel.sweep(block.X, block.weights, *frame, *parameters, task, out, block.start)
+            return kernel.sweep(block.X, block.weights, *parameters, out, block.start)
 
         return sweep
 

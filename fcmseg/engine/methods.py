@@ -78,14 +78,14 @@ def from_memberships(method: Method, m: float, memberships: Array, points: Point
 def _with_parameters(method: Method, start: Clusters, sums: Array, points: Points) -> Clusters:
     mass = np.maximum(sums[:, MASS], _TINY)
     if method == "pcm":
-        least = (np.finfo(points.dtype).eps / points.survey.frame.scale) ** 2
+        least = (points.epsilon / points.survey.frame.scale) ** 2
         eta = np.maximum(sums[:, COST] / mass, max(least, _TINY))
         return Clusters(method=method, m=start.m, centers=start.centers, spreads=eta)
     return Clusters(
         method=method,
         m=start.m,
         centers=start.centers,
-        covariances=_scatter(sums, mass, points),
+        covariances=_scatter(start, sums, mass, points),
         priors=_proportions(mass) if method == "gmm" else None,
     )
 
@@ -94,15 +94,31 @@ def _proportions(mass: Array) -> Array:
     return np.maximum(mass / mass.sum(), _TINY)
 
 
-def _scatter(sums: Array, mass: Array, points: Points) -> Array:
+def _ridge(clusters: Clusters, points: Points) -> Array:
+    share = 1e-6 if points.dtype == np.float32 else 1e-8 if clusters.is_thin else 1e-10
+    return share * points.survey.variances
+
+
+def is_spurious(clusters: Clusters, points: Points) -> bool:
+    """Whether a Gaussian lies flat on points that share a value, where likelihood has no bound."""
+    if clusters.method != "gmm":
+        return False
+    flat = clusters.factors[0].diagonal(axis1=1, axis2=2) ** 2 < 4 * _ridge(clusters, points)
+    flat = flat[:, ~flat.all(axis=0)]  # The data itself may lie flat.
+    return bool((flat.any(axis=1) & ~flat.all(axis=1)).any())
+
+
+def _scatter(clusters: Clusters, sums: Array, mass: Array, points: Points) -> Array:
     """Covariances about the present centers, with a ridge that keeps them invertible.
 
-    The ridge is in units of each feature's own variance, and outweighs the pass's rounding.
+    The ridge is a share of each feature's own variance, plus a bound on the pass's rounding.
     """
-    d = points.dimension
+    d, survey = points.dimension, points.survey
     scatter = sums[:, SHIFT + d :] / mass[:, None]
-    ridge = 1e-6 if points.dtype == np.float32 else 1e-10
-    scatter[:, :: d + 1] += ridge * (points.survey.variances + d * scatter[:, :: d + 1])
+    own = scatter[:, :: d + 1]
+    epsilon = 2.0**-52 if clusters.is_thin else points.epsilon
+    rounding = 2 * epsilon * (d * own + (survey.high - survey.low) * np.sqrt(own))
+    own += _ridge(clusters, points) + rounding
     scatter = scatter.reshape(-1, d, d)
     return (scatter + scatter.mT) / 2
 
@@ -121,7 +137,7 @@ def textbook_update(
     (c, d), shifts = clusters.centers.shape, update[STEP]
     root, whitening, log_volumes = clusters.factors
     mass = np.maximum(sums[:, MASS], _TINY)
-    scatter = _scatter(sums, mass, points)
+    scatter = _scatter(clusters, sums, mass, points)
     target = np.linalg.cholesky(scatter - shifts[:, :, None] * shifts[:, None])
 
     excess = whitening @ scatter @ whitening.mT

@@ -1,5 +1,6 @@
 """Points in blocks. The solver, the starts and the indices see data through this module alone."""
 
+import importlib
 import math
 import operator
 from abc import ABC, abstractmethod
@@ -27,6 +28,11 @@ _ENOUGH_BLOCKS = 256
 _CACHED_VALUES = 1 << 16
 
 
+def _aligned(array: Array, dtype: Any) -> Array:
+    array = np.ascontiguousarray(array, dtype)
+    return array.view() if array.flags.aligned else array.copy()
+
+
 class Block(NamedTuple):
     """Rows as the kernels take them: contiguous and read-only, so that one signature serves."""
 
@@ -36,8 +42,8 @@ class Block(NamedTuple):
 
     @classmethod
     def of(cls, start: int, X: Array, weights: Array | None, dtype: Any) -> "Block":
-        arrays = (X, dtype), (_UNWEIGHTED if weights is None else weights, np.float64)
-        views = [np.require(array, kind, "CA").view() for array, kind in arrays]
+        weights = _UNWEIGHTED if weights is None else weights
+        views = _aligned(X, dtype), _aligned(weights, np.float64)
         for view in views:
             view.setflags(write=False)
         return cls(start, *views)
@@ -64,6 +70,11 @@ class Points(ABC):
     count: int
     dimension: int
     dtype: np.dtype[Any]
+
+    @property
+    def epsilon(self) -> float:
+        """The relative precision of a pass."""
+        return 2.0**-23 if self.dtype.itemsize == 4 else 2.0**-52
 
     @abstractmethod
     def reduce(
@@ -179,6 +190,9 @@ def as_points(
         if weights is not None:
             raise InputError("these points carry their own weights")
         return X
+    if hasattr(X, "__dask_graph__") and hasattr(X, "chunks"):
+        # A back end is found by name, since the engine does not depend on it.
+        return importlib.import_module("fcmseg.backends.table").table_points(X, weights, clusters)
     matrix = as_matrix(X)
     if weights is None:
         return RowPoints.over(matrix, clusters=clusters)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fcmseg.engine.clusters import Clusters, Iteration, Method, Model, squared_gaps
 from fcmseg.engine.fuzzifier import centers_coincide
-from fcmseg.engine.methods import from_memberships, objective_on, specialize
+from fcmseg.engine.methods import from_memberships, is_spurious, objective_on, specialize
 from fcmseg.engine.points import Points, RowPoints
 from fcmseg.engine.solver import Schedule, solve
 from fcmseg.engine.starts import draw_starts, require_distinct
@@ -90,7 +90,9 @@ class Search:
         first, *later = self.stages
         rivals = self._fuzzy_rivals(m)
         if method in ("gk", "gmm"):
-            rivals = self._compete([specialize(method, rival, first) for rival in rivals])
+            starts = [specialize(method, rival, first) for rival in rivals]
+            rivals = self._compete(starts + self._ellipsoids(starts[0]))
+            rivals = [rival for rival in rivals if not is_spurious(rival, first)] or rivals
         best = self._judge(rivals, later[0]) if later else rivals[0]
         for stage in later[:-1]:
             best = solve(stage, best, Schedule(_ROUGH_TOL / 10, 100, self.schedule.free))
@@ -105,6 +107,15 @@ class Search:
             models = self._compete([Clusters(m=m, centers=start) for start in self.starts])
             self._sketches[m] = [model for model in models if not centers_coincide(model)] or models
         return self._sketches[m]
+
+    def _ellipsoids(self, start: Clusters) -> list[Clusters]:
+        """One more start for a mixture: k-means cuts across long clusters, but "gk" finds them."""
+        if start.priors is None:
+            return []
+        fuzzy = replace(start, method="gk", m=2.0, priors=None)
+        found = solve(self.stages[0], fuzzy, Schedule(_ROUGH_TOL, 50, self.schedule.free))
+        equal = np.full(start.c, 1 / start.c)
+        return [replace(start, centers=found.centers, covariances=found.covariances, priors=equal)]
 
     def _compete(self, starts: list[Clusters]) -> list[Model]:
         """Fit roughly from each start, and return the different outcomes, best first."""

@@ -12,8 +12,6 @@ from fcmseg.engine.methods import moved, spreads_of, sum_up, textbook_update
 from fcmseg.engine.points import Block, Points
 from fcmseg.image import Array
 
-_EPSILON = {4: 2.0**-23, 8: 2.0**-52}  # By the size of a float.
-
 
 @dataclass(frozen=True)
 class Schedule:
@@ -32,7 +30,7 @@ def solve(
     Unless `tol` is 0, steps are accelerated, one that would raise the objective is taken back, and
     a cluster that has lost all its points restarts at the point that is served worst.
     """
-    survey, epsilon = points.survey, _EPSILON[points.dtype.itemsize]
+    survey, epsilon = points.survey, points.epsilon
     noise = 2 * epsilon / survey.frame.scale
     reach = max(schedule.tol * survey.spread, noise)
     shortcuts = schedule.tol > 0
@@ -47,8 +45,11 @@ def solve(
         if empty >= 0 and revives and (point := _farthest(points, clusters)) is not None:
             update[STEP, empty], move = point - update[POSITION, empty], math.inf
             accelerator.forget()
-        elif shortcuts and is_smooth and move > noise:
+        elif shortcuts and is_smooth and move > noise and sums[0, OBJECTIVE] != 0:
+            # At a very large m the objective underflows, and could not refute a guess.
             move = max(move, accelerator.improve(update))
+        else:
+            accelerator.forget()
         resting = move <= reach
         last = (resting and shortcuts) or len(steps) + 1 >= schedule.max_iter
         trial = moved(clusters, update[POSITION] + update[STEP], points)

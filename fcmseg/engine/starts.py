@@ -1,6 +1,7 @@
 """Where a fit begins."""
 
 import math
+import operator
 from functools import partial
 
 import numpy as np
@@ -38,7 +39,7 @@ def require_distinct(points: Points, c: int) -> None:
         head = points.block(slice(0, min(4 * c, points.count)))
         if len(_first_distinct(c, head)) >= c:
             return
-    found = len(points.reduce(partial(_first_distinct, c), set.union))
+    found = len(points.reduce(partial(_first_distinct, c), operator.or_))
     if found < c:
         message = f"c={c} is more than the {found} distinct points in X: lower c"
         raise TooFewPointsError(message, found)

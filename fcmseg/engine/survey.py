@@ -54,9 +54,7 @@ class Survey:
         count, weight, moments = _measure(X, weights)
         if not moments[3].sum() < np.inf:
             refuse_non_finite(start, X)
-            raise InputError(
-                f"the weighted squares of X overflow: rescale X or its weights to below {_LARGEST:g}"
-            )
+            raise InputError(f"squares overflow: rescale X or its weights to below {_LARGEST:g}")
         return cls(count, weight, *moments)
 
     def __add__(self, other: "Survey") -> "Survey":
