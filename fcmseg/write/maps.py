@@ -14,6 +14,10 @@ def write_map(stem: Path, values: Array, image: Image) -> None:
         from fcmseg.write.nifti import write_nifti
 
         write_nifti(stem.with_suffix(".nii.gz"), values, image)
+    elif image.format == "zarr":
+        from fcmseg.write.zarr import write_zarr
+
+        write_zarr(stem, values, image)
     elif image.format == "npy":
         single = values.shape[len(image.shape) :] == (1,)
         np.save(stem.with_suffix(".npy"), values[..., 0] if single else values)
