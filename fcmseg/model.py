@@ -9,7 +9,7 @@ import numpy as np
 
 from fcmseg.engine.clusters import Model
 from fcmseg.features.space import FeatureSpace
-from fcmseg.options import MAX_CLASSES, Options
+from fcmseg.options import MAX_CLASSES, SETTINGS, Options
 
 _ARRAYS = ("centers", "spreads", "covariances", "priors")
 
@@ -48,6 +48,8 @@ class ImageModel(Model):
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "ImageModel":
         """Raises KeyError, TypeError or ValueError where `stored` is not a whole, sound model."""
+        if unknown := set(stored["settings"]) - {*SETTINGS, "contrast"}:
+            raise ValueError(f"{min(unknown)} is no setting")
         options = Options(
             preset=str(stored["preset"]),
             method=str(stored["method"]),
@@ -55,6 +57,7 @@ class ImageModel(Model):
             **stored["settings"],
         )
         space = FeatureSpace.from_json(stored["space"])
+        _check_agreement(options, space)
         names = tuple(stored["class_names"])
         c, d = len(names), space.dimension
         # The names become parts of file names.
@@ -86,6 +89,16 @@ class ImageModel(Model):
             class_names=names,
             settings=stored["settings"],
         )
+
+
+def _check_agreement(options: Options, space: FeatureSpace) -> None:
+    features = space.mixture.factors if space.mixture else ["color"]
+    if set(options.weights) != set(features):
+        raise ValueError("its features differ from those of its space")
+    if bool(options.standardize) != (space.mean is not None):
+        raise ValueError("standardize must go with a mean and a deviation")
+    if options.bands and len(options.bands) != space.channels:
+        raise ValueError(f"bands must name {space.channels} channel(s)")
 
 
 def numbered(c: int) -> tuple[str, ...]:

@@ -1,5 +1,7 @@
 """The command's options that shape a segmentation: one for each field of `Options`."""
 
+import re
+from pathlib import Path
 from typing import Any
 
 import click
@@ -9,22 +11,24 @@ from fcmseg.errors import OptionError
 from fcmseg.options import CONTRASTS, METHODS, PRESETS, SPACES, Options
 
 _SWITCHES = ("--smooth", "--bias")
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 
 class WithSwitches(click.Command):
     """--smooth and --bias take a number if one follows, and never swallow an input's name."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        following = [*args[1:], ""]
-        args = [
-            f"{word}=on" if word in _SWITCHES and not _is_number(after) else word
-            for word, after in zip(args, following, strict=False)
-        ]
+        args = list(args)
+        for place, (word, after) in enumerate(zip(args, [*args[1:], ""], strict=False)):
+            if word == "--":
+                break
+            if word in _SWITCHES and not re.fullmatch(_NUMBER, after):
+                args[place] = f"{word}=on"
+            elif word in _SWITCHES and Path(after).exists():
+                raise click.UsageError(
+                    f"{after} may be a number or an input: write {word}={after} or ./{after}", ctx
+                )
         return super().parse_args(ctx, args)
-
-
-def _is_number(word: str) -> bool:
-    return word.lstrip("-").replace(".", "", 1).isdigit()
 
 
 def _on_or_number(word: str) -> bool | float:
@@ -43,6 +47,18 @@ _OPTIONS = [
     click.option("--method", type=_one_of(METHODS), help="[default: fcm]"),
     click.option("--preset", type=_one_of(PRESETS), help="[default: by the kind of input]"),
     click.option("--space", type=_one_of(SPACES), help="Color space. [default: lab for photos]"),
+    click.option(
+        "--features",
+        metavar="A,B:W,...",
+        help="Among color, texture and xy, with weights such as xy:0.3. [default: color]",
+    ),
+    click.option("--bands", metavar="1,2,5-7", help="Use only these channels, counted from 1."),
+    click.option(
+        "--standardize", is_flag=True, default=None, help="Give every channel the same spread."
+    ),
+    click.option(
+        "--min-size", type=int, metavar="N", help="Absorb regions of fewer pixels or voxels."
+    ),
     click.option(
         "--smooth", type=_on_or_number, metavar="[S]", help="Suppress noise; S=1 is usual."
     ),

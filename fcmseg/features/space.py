@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fcmseg.engine.survey import Survey
 from fcmseg.errors import InputError
 from fcmseg.features.color import lab_to_srgb, srgb_to_lab
 from fcmseg.image import Array, Image
 from fcmseg.options import SPACES
+
+if TYPE_CHECKING:
+    from fcmseg.features.mixture import Mixture
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,12 +28,19 @@ class FeatureSpace:
         Those of the image that the space was made for.
     value_range
         The stored values that mean black and white, under "lab" and "rgb".
+    mean, deviation
+        What standardizes each channel, where that is asked for.
+    mixture
+        Where texture or place is a feature, how they join the colors that `encode` gives.
     """
 
     name: str
     channels: int
     dtype: str
     value_range: tuple[float, float] | None = None
+    mean: tuple[float, ...] | None = None
+    deviation: tuple[float, ...] | None = None
+    mixture: "Mixture | None" = None
 
     @classmethod
     def of(cls, image: Image, name: str) -> "FeatureSpace":
@@ -40,6 +51,17 @@ class FeatureSpace:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "FeatureSpace":
         space = cls(**stored)
+        channels = space.channels
+        if type(channels) is not int or np.dtype(space.dtype).kind not in "biuf":
+            raise ValueError("space must have a whole number of channels and a type of number")
+        if space.mean is not None or space.deviation is not None:
+            deviation = stored_numbers("deviation", space.deviation, channels, positive=True)
+            mean = stored_numbers("mean", space.mean, channels)
+            space = replace(space, mean=mean, deviation=deviation)
+        if space.mixture is not None:
+            from fcmseg.features.mixture import Mixture
+
+            space = replace(space, mixture=Mixture.from_json(stored["mixture"], channels))
         if space.name == "values" and space.value_range is None:
             return space
         low, high = map(float, space.value_range or ())
@@ -49,7 +71,15 @@ class FeatureSpace:
 
     @property
     def dimension(self) -> int:
-        return self.channels
+        return self.mixture.dimension if self.mixture else self.channels
+
+    @property
+    def is_as_stored(self) -> bool:
+        return self.value_range is None and self.mean is None
+
+    @property
+    def has_color(self) -> bool:
+        return self.mixture is None or "color" in self.mixture.factors
 
     def adapted_to(self, image: Image) -> "FeatureSpace":
         """The same space for another image. A picture of another depth brings its own range."""
@@ -58,35 +88,79 @@ class FeatureSpace:
             raise InputError(
                 f"the model was fitted to {self.channels} channel(s), but this has {image.channels}"
             )
+        if self.mixture:
+            self.mixture.check_fits(image)
         if self.name == "values" or image.data.dtype.name == self.dtype:
             return self
         return replace(self, dtype=image.data.dtype.name, value_range=_range_of(image, self.name))
 
-    def encode(self, values: Array) -> Array:
-        """Feature vectors from rows of stored values."""
+    def standardized(self, survey: Survey) -> "FeatureSpace":
+        """The space in which the colors that were surveyed have mean 0 and deviation 1."""
+        deviation = np.sqrt(survey.variances)
+        if self.name == "lab":  # What tint a gray picture has is rounding.
+            deviation = np.maximum(deviation, 0.01)
+        return replace(self, mean=tuple(survey.mean.tolist()), deviation=tuple(deviation.tolist()))
+
+    def encode(self, values: Array, *, many: bool = False) -> Array:
+        """Color features from rows of stored values. `many`: these are of a whole picture."""
+        colors = self._colors(values, many)
+        if self.mean is None:
+            return colors
+        return ((colors - np.array(self.mean)) / self.deviation).astype(np.float32)
+
+    def _colors(self, values: Array, many: bool) -> Array:
         if self.value_range is None:
             return values
         values = np.broadcast_to(values, (len(values), self.channels))
-        if self.name == "lab" and values.dtype == np.uint8 and self.value_range == (0, 255):
-            return srgb_to_lab(values)
+        is_usual = values.dtype == np.uint8 and self.value_range == (0, 255)
+        if self.name == "lab" and is_usual and not many:
+            return srgb_to_lab(values)  # Enough for a table of colors, and it loads no kernel.
         low, high = self.value_range
         # float64 keeps a narrow range far from zero; the narrow types lose nothing in float32.
         exact = np.result_type(values.dtype, np.float32)
         unit = (np.subtract(values, low, dtype=exact) / (high - low)).astype(np.float32, copy=False)
-        return srgb_to_lab(unit) if self.name == "lab" else 255 * unit
+        if self.name == "rgb":
+            return 255 * unit
+        from fcmseg.features.lab import unit_to_lab
+
+        return unit_to_lab(unit)
+
+    def _colors_of(self, centers: Array) -> Array:
+        if self.mixture:
+            weighted = centers[:, self.mixture.columns["color"]]
+            centers = weighted / self.mixture.factors["color"] + self.mixture.origin
+        return centers if self.mean is None else centers * self.deviation + self.mean
 
     def decode(self, centers: Array) -> Array:
-        """Centers in the input's units."""
+        """Centers in the input's units. Color must be a feature."""
+        centers = self._colors_of(centers)
         if self.value_range is None:
             return centers
         low, high = self.value_range
         return low + (high - low) * (lab_to_srgb(centers) if self.name == "lab" else centers / 255)
 
     def lightness(self, centers: Array) -> Array:
-        """What puts classes in order from dark to light."""
+        """What puts classes in order from dark to light. Color must be a feature."""
+        centers = self._colors_of(centers)
         if self.name == "values":
             return centers.sum(axis=1)
         return (centers if self.name == "lab" else srgb_to_lab(centers / 255))[:, 0]
+
+
+def stored_numbers(
+    name: str, stored: Any, count: int, *, positive: bool = False
+) -> tuple[float, ...]:
+    """Check a list that a model holds."""
+    numbers = np.array(stored)
+    if (
+        numbers.dtype.kind not in "iuf"
+        or numbers.shape != (count,)
+        or not np.isfinite(numbers).all()
+    ):
+        raise ValueError(f"{name} must be {count} finite number(s)")
+    if positive and numbers.min() <= 0:
+        raise ValueError(f"{name} must be positive")
+    return tuple(numbers.astype(float).tolist())
 
 
 def _range_of(image: Image, name: str) -> tuple[float, float]:

@@ -15,7 +15,7 @@ from fcmseg.engine.solver import reordered
 from fcmseg.errors import TooFewPointsError
 from fcmseg.features.space import FeatureSpace
 from fcmseg.model import ImageModel, numbered
-from fcmseg.options import SETTINGS, Options
+from fcmseg.options import Options
 
 _TOL = 1e-4  # Of the data's spread: far below one gray level.
 _USUAL_CLASSES = {"photo": 5, "plain": 3, "brain": 3}
@@ -30,7 +30,7 @@ def classes_wanted(options: Options) -> int:
 def fit_classes(
     points: Points, space: FeatureSpace, options: Options
 ) -> tuple[ImageModel, dict[str, Any], tuple[str, ...]]:
-    """Return the model with its classes from dark to light, summary entries, and notes."""
+    """Return the model, summary entries, and notes. Classes with a color go from dark to light."""
     method = cast(Method, options.method or "fcm")
     shared: dict[str, Any] = {"m": options.m, "method": method, "seed": options.seed}
     c, details, notes = classes_wanted(options), {}, []
@@ -44,12 +44,12 @@ def fit_classes(
         notes.append(f"it holds only {model.c} distinct value(s), so there are as many classes")
     if not model.converged:
         notes.append(f"the centers still moved after {model.n_iter} passes")
-    model = reordered(model, np.argsort(space.lightness(model.centers), kind="stable"))
-    settings = {name: value for name, value in options.given().items() if name in SETTINGS}
+    if space.has_color:
+        model = reordered(model, np.argsort(space.lightness(model.centers), kind="stable"))
     preset = cast(str, options.preset)
     names = numbered(model.c)
     fitted = ImageModel(
-        **vars(model), preset=preset, space=space, class_names=names, settings=settings
+        **vars(model), preset=preset, space=space, class_names=names, settings=options.settings()
     )
     return fitted, details, tuple(notes)
 
