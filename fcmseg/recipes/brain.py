@@ -18,7 +18,7 @@ from fcmseg.model import ImageModel
 from fcmseg.options import Options
 from fcmseg.parallel import map_blocks
 from fcmseg.recipes.fitting import applied, classes_wanted, fit_classes
-from fcmseg.spatial.peaks import clustering_weights, find_peaks, nearest
+from fcmseg.spatial.peaks import clustering_weights, deviations_about, find_peaks, nearest
 from fcmseg.tissue.crop import Crop
 from fcmseg.tissue.fractions import fit_mixtures, tissue_fractions
 from fcmseg.tissue.mask import find_brain
@@ -95,14 +95,21 @@ def _as_tissues(
     model: ImageModel, scan: CleanScan, options: Options, stored: ImageModel | None
 ) -> tuple[ImageModel, Array, str | None, list[str]]:
     """The model with its classes named and in order, their deviation, the contrast, and notes."""
-    peaks, deviation = find_peaks(scan.samples, scan.levelness, model.centers)
-    anatomy = Anatomy(scan.grid, nearest(scan.samples, peaks), scan.levelness, peaks, deviation)
+    peaks = find_peaks(scan.samples, scan.levelness, model.centers)
+    labels = nearest(scan.samples, peaks)
+    deviation = deviations_about(scan.samples, scan.levelness, labels, peaks)
+    anatomy = Anatomy(scan.grid, labels, scan.levelness, peaks, deviation)
     known = all(scale.zero_is_known for scale in scan.scales)
     order, contrast, notes = name_tissues(anatomy, known, options.contrast)
     if _unmixes(model.c, options):
         model = replace(model, centers=peaks)
     ordered = vars(reordered(model, np.array(order)))
-    return ImageModel(**{**ordered, "class_names": TISSUES}), deviation, contrast, notes
+    return (
+        ImageModel(**{**ordered, "class_names": TISSUES}),
+        deviation[list(order)],
+        contrast,
+        notes,
+    )
 
 
 def _scaled_to(stored: ImageModel, own: ImageModel, scan: CleanScan) -> CleanScan:
@@ -125,13 +132,16 @@ def _fractions(
     # White matter meets fluid only at the ventricles. Unless something tells that mixture from
     # gray matter, allowing it would cost more cortex than it gains.
     share = np.dot(gm - csf, wm - csf) / np.dot(wm - csf, wm - csf)
-    apart = np.linalg.norm((gm - csf - share.clip(0, 1) * (wm - csf)) / np.maximum(deviation, 1e-3))
+    apart = np.linalg.norm((gm - csf - share * (wm - csf)) / np.maximum(deviation[1], 1e-3))
     pairs = [(0, 1), (1, 2), (0, 2)][: 2 + (apart > 2)]
     if priors is not None:
         priors = np.stack([scan.crop.take(prior) for prior in np.moveaxis(priors, -1, 0)])
         priors = np.nan_to_num(priors.astype(np.float32)).clip(0)
         check_priors(scan.grid.take(priors), nearest(scan.samples, model.centers))
         priors /= np.maximum(priors.sum(axis=0), np.finfo(np.float32).tiny)
+    # Gray matter varies more than white, but its measured spread also holds mixed voxels.
+    pooled = deviation[1:].mean(axis=0)
+    deviation = pooled + (deviation[[1, 1, 2]] - pooled) / 3
     mixtures = fit_mixtures(scan.samples, model.centers, deviation, pairs)
     spacing = scan.crop.spacing
     return tissue_fractions(scan.planes, scan.inside, spacing, mixtures, priors, smoothing)
@@ -140,7 +150,7 @@ def _fractions(
 def _quality(scan: CleanScan, unit: str | None) -> dict[str, Any]:
     """Figures of the first channel. Noise is a share of the brain's median signal."""
     gains = scan.gains[0][scan.grid.points][scan.levelness > 0]
-    volume = np.count_nonzero(scan.inside) * math.prod(scan.crop.spacing) / 1000
+    volume = int(np.count_nonzero(scan.inside)) * math.prod(scan.crop.spacing) / 1000
     return {
         **({"total_volume_ml": volume} if unit == "mm" and scan.inside.ndim == 3 else {}),
         "noise_percent": 100 * float(scan.noise[0]),
@@ -158,7 +168,7 @@ def _contrast(model: ImageModel) -> float:
 def _extras(
     data: Array, layout: MaskLayout, scan: CleanScan, by_row: Callable[[Array], Array]
 ) -> dict[str, Callable[[], Array]]:
-    gains, zeros = by_row(scan.gains).T, np.float32([scale.zero for scale in scan.scales])
+    gains, zeros = by_row(scan.gains).T, np.array([s.zero for s in scan.scales], np.float32)
 
     def paint(rows: Array) -> Array:
         return layout.paint(rows[:, 0])[..., None] if len(zeros) == 1 else layout.paint(rows)

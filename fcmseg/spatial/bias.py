@@ -89,7 +89,7 @@ def fit_bias(
             model = cluster(corrected[some], c, m=2, weights=fuzzy, init=start, tol=2e-3)
         except TooFewPointsError:  # So few values have no gain laid over them.
             break
-        peaks = find_peaks(corrected[some], kept[some], model.centers, steps=4)[0]
+        peaks = find_peaks(corrected[some], kept[some], model.centers, steps=4)
         memberships = replace(model, centers=peaks).memberships(corrected)
         labels, sureness = memberships.argmax(axis=1), reduce(np.maximum, memberships.T) ** 2
         for channel, (log, gain) in enumerate(zip(logs.T, gains.T, strict=True)):
@@ -108,7 +108,7 @@ def _trust(logs: Array, labels: Array, weights: Array, c: int) -> Array:
     deviations = 1.25 * np.bincount(labels, weights * np.abs(residuals), c) / totals
     deviations = np.maximum(deviations, _LEAST_DEVIATION)
     # Halfway between equal and precision weights: the tightest class has its own anatomy too.
-    precisions = 1 / (deviations * deviations[totals > 0.05 * totals.sum()].min())
+    precisions = 1 / (deviations * deviations[totals >= totals.max() / 10].min())
     return weights * precisions[labels] / (1 + np.square(residuals / deviations[labels] / 2))
 
 

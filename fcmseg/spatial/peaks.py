@@ -22,10 +22,8 @@ def clustering_weights(levelness: Array) -> Array:
     return np.where(levelness > 0, levelness + _MIXED_WEIGHT, 0)
 
 
-def find_peaks(
-    values: Array, weights: Array, centers: Array, steps: int = 8
-) -> tuple[Array, Array]:
-    """Move centers to where the weighted values peak. Also return the deviation about the peaks.
+def find_peaks(values: Array, weights: Array, centers: Array, steps: int = 8) -> Array:
+    """Move centers to where the weighted values peak.
 
     Mixed elements lie between classes and draw the outer centers inward; a rare outer class, such
     as the fluid under a tight mask, is drawn into its neighbor altogether. So the darkest and
@@ -48,9 +46,17 @@ def find_peaks(
         totals = np.bincount(labels, pull, c)
         for peak, row in zip(peaks.T, rows, strict=True):
             np.divide(np.bincount(labels, pull * row, c), totals, out=peak, where=totals > 0)
-    residuals = np.abs(rows - peaks[labels].T)
-    medians = np.quantile(residuals, 0.5, axis=1, weights=weights, method="inverted_cdf")
-    return peaks.astype(np.float64) * units, 1.4826 * medians * units
+    return peaks.astype(np.float64) * units
+
+
+def deviations_about(values: Array, weights: Array, labels: Array, peaks: Array) -> Array:
+    """Each class's robust standard deviation about its peak, shaped like `peaks`."""
+    medians = np.zeros_like(peaks)
+    for label in np.flatnonzero(np.bincount(labels, weights)):
+        own = labels == label
+        residuals = np.abs(values[own] - peaks[label])
+        medians[label] = np.quantile(residuals, 0.5, 0, weights=weights[own], method="inverted_cdf")
+    return 1.4826 * medians
 
 
 def nearest(values: Array, centers: Array) -> Array:

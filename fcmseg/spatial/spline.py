@@ -1,4 +1,4 @@
-"""Smooth fields as sums of separable B-splines, so that fitting one costs little more than a pass."""
+"""Smooth fields as sums of separable B-splines, which are cheap to fit on a lattice."""
 
 import itertools
 import math
@@ -68,7 +68,9 @@ class Spline:
         total = np.zeros((math.prod(self.knots),) * 2)
         for orders in itertools.product(range(order + 1), repeat=len(self.knots)):
             if sum(orders) == order:
-                steps = [np.diff(np.eye(k), n) for k, n in zip(self.knots, orders, strict=True)]
+                steps: list[Array] = [
+                    np.diff(np.eye(k), n) for k, n in zip(self.knots, orders, strict=True)
+                ]
                 ways = math.factorial(order) / math.prod(map(math.factorial, orders))
-                total += ways * reduce(np.kron, [step @ step.T for step in steps])
+                total += ways * reduce(np.kron, [step @ step.T for step in steps])  # type: ignore[arg-type]
         return total

@@ -16,7 +16,7 @@ from fcmseg.spatial.tiles import Tile, map_tiles
 
 _LEVELS = 5  # Mixtures of each pair of tissues.
 _TIE = 0.04  # An even mixture leans this far to the rarer tissue, whose thin parts it makes up.
-_COHESION = 12  # The cost in nats of differing from one's neighbors, per unit of noise to contrast.
+_COHESION = 40  # The cost in nats of differing from the neighbors, per squared noise to contrast.
 _MOST_COHESION = 6
 _LEAST_PRIOR = 1e-3  # An atlas is never so sure that the scan cannot overrule it.
 _WIDER = 1.25  # Than the deviation of level voxels, which are the quietest.
@@ -42,10 +42,13 @@ def fit_mixtures(
     pure, steps = np.eye(c), (np.arange(_LEVELS)[:, None] + 0.5) / _LEVELS
     fractions = np.concatenate([pure, *(steps * pure[a] + (1 - steps) * pure[b] for a, b in pairs)])
     kinds = np.repeat(np.arange(c + len(pairs)), [1] * c + [_LEVELS] * len(pairs))
-    gaps = np.array([np.zeros_like(deviation)] * c + [means[a] - means[b] for a, b in pairs])
+    gaps = np.array([np.zeros_like(means[0])] * c + [means[a] - means[b] for a, b in pairs])
     least = np.maximum(0.02 * np.ptp(means, axis=0), 1e-6)
     # A mixture stands for all those within half a step of it, and is that much wider.
-    deviations = np.hypot(np.maximum(_WIDER * deviation, least), gaps[kinds] / _LEVELS / 2.5)
+    deviations = np.hypot(
+        np.sqrt(fractions @ np.square(np.maximum(_WIDER * deviation, least))),
+        gaps[kinds] / _LEVELS / 2.5,
+    )
     centers = fractions @ means
 
     squares = np.square((values[::4] - centers[:, None]) / deviations[:, None]).sum(axis=2)
@@ -62,7 +65,7 @@ def fit_mixtures(
 
     # The pure tissue that looks most like a mixture in which it has no part, or like another one.
     apart = np.linalg.norm((centers[:, None] - means) / deviations[:c], axis=2)
-    cohesion = min(_COHESION / max(apart[fractions == 0].min(), 1), _MOST_COHESION)
+    cohesion = min(_COHESION / max(apart[fractions == 0].min(), 1) ** 2, _MOST_COHESION)
     return Mixtures(fractions, centers, deviations, shares, cohesion)
 
 
@@ -112,7 +115,7 @@ def tissue_fractions(
 
 
 @kernel
-def _add_neighbors(rows: Array, shifts: Array, weight: float, out: Array) -> None:
+def _add_neighbors(rows: Array, shifts: Array, weight: np.float32, out: Array) -> None:
     for tissue in range(len(rows)):
         for shift in shifts:
             source, target = rows[tissue][max(shift, 0) :], out[tissue][max(-shift, 0) :]

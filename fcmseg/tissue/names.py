@@ -41,7 +41,7 @@ class Anatomy:
     labels: Array
     levelness: Array
     peaks: Array  # (3, channels)
-    deviation: Array  # (channels,)
+    deviations: Array  # (3, channels)
 
     def reading(self, zero_is_known: bool) -> tuple[Order, str | None] | None:
         """The one order that makes a brain of the classes, and the first channel's contrast."""
@@ -76,10 +76,12 @@ class Anatomy:
     def _contrasts(self, order: Order, ratios: bool) -> list[str | None]:
         """For each channel, the contrast under which the tissues would have these signals."""
         found = []
-        for peaks, deviation in zip(self.peaks.T, self.deviation, strict=True):
+        for peaks, deviations in zip(self.peaks.T, self.deviations.T, strict=True):
             (csf, gm, wm), (dark, middle, bright) = peaks[list(order)], np.sort(peaks)
             # Any smooth histogram can be cut in three, into slices about 2.2 deviations apart.
-            distinct = abs(gm - wm) > 2.6 * deviation and abs(csf - gm) > 0.2 * abs(gm - wm)
+            distinct = abs(gm - wm) > 2.6 * deviations[list(order[1:])].mean() and abs(
+                csf - gm
+            ) > 0.2 * abs(gm - wm)
             fitting = (
                 name
                 for name, usual in _CONTRASTS.items()
