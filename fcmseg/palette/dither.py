@@ -1,5 +1,8 @@
 """Floyd-Steinberg error diffusion, in strips that run side by side."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from fcmseg.image import Array
@@ -12,20 +15,38 @@ _STRIP_ROWS = 128
 _LEAD_IN = 8  # Rows run above a strip and thrown away, so that no seam shows where it begins.
 _BARRED = 1e6  # Above any squared distance between two colors.
 _OPAQUE, _ANY = -2, -1  # Which entries a color may take, unless it is given one outright.
-# Error fades as it travels and is capped: what the palette cannot reach would else pile up and
-# bleed across edges, and the last of it costs more bytes than it is worth.
-_CARRIED, _CAP, _CAP_IN_ERRORS = 0.85, 32.0, 1.25
-_UNSEEN = 0.7  # In levels.
+_UNSEEN = 0.7  # An error of this many levels is not worth the bytes that its dots cost.
+
+
+class Diffusion(NamedTuple):
+    """The share of a pixel's error that is passed on, and the cap on it, in levels.
+
+    Without a cap, what the palette cannot reach would pile up and bleed across edges.
+    """
+
+    carried: float
+    cap: float
+
+    @classmethod
+    def for_fitted(cls, amount: float, mean_squared_error: float) -> "Diffusion":
+        """A fitted palette lies close to the colors; the last of the error would only add noise."""
+        return cls(0.85 * amount, max(32.0, 1.25 * math.sqrt(3 * mean_squared_error)))
+
+    @classmethod
+    def for_given(cls, amount: float, palette: Array) -> "Diffusion":
+        """Tones must come out right across the widest gap, such as from black to white."""
+        points = to_points(palette, "rgb")
+        gaps = np.linalg.norm(points[:, None] - points, axis=2)
+        return cls(amount, max(32.0, 0.6 * float(np.where(gaps, gaps, 441).min(axis=1).max())))
 
 
 def diffuse(
-    index: Array, colors: Array, labels: Array, palette: Array, amount: float, error: float
+    index: Array, colors: Array, labels: Array, palette: Array, how: Diffusion
 ) -> tuple[Array, float]:
     """Return each pixel's palette entry, and the sum of their `squared_errors`.
 
-    `index` holds a pixel's row of `colors`, and `labels` each row's nearest entry, with which the
-    mean squared error is `error`. Colors that the palette holds exactly stay as they are, so flat
-    areas and full transparency get no speckles.
+    `index` holds a pixel's row of `colors`, and `labels` each row's nearest entry. Colors that the
+    palette holds exactly stay as they are, so flat areas and full transparency get no speckles.
     """
     colors, palette = with_channels(colors, 4), with_channels(palette, 4)
     points = to_points(colors, "rgb")  # The eye blends dots linearly; the other spaces are bent.
@@ -34,26 +55,14 @@ def diffuse(
     rules = np.where(exact, labels, np.where(colors[:, 3] == 255, _OPAQUE, _ANY)).astype(np.int16)
     costs = np.zeros((2, len(palette)), np.float32)
     costs[_OPAQUE, palette[:, 3] < 255] = _BARRED
-    largest = max(_CAP, _CAP_IN_ERRORS * (3 * error) ** 0.5)
     out = np.empty(index.shape, np.uint8)
 
     def run(rows: slice) -> float:
         lead_in = min(rows.start, _LEAD_IN)
         source = np.ascontiguousarray(index[rows.start - lead_in : rows.stop], np.uint32)
-        carried = np.zeros((2, index.shape[1] + 2, 4), np.float32)
+        pending = np.zeros((2, index.shape[1] + 2, 4), np.float32)
         strip, errors = np.empty(source.shape, np.uint8), np.zeros(len(source))
-        _diffuse(
-            source,
-            points,
-            rules,
-            entries,
-            costs,
-            amount * _CARRIED,
-            largest,
-            carried,
-            strip,
-            errors,
-        )
+        _diffuse(source, points, rules, entries, costs, *how, pending, strip, errors)
         out[rows] = strip[lead_in:]
         return float(errors[lead_in:].sum()) / 3
 
@@ -79,15 +88,15 @@ def _diffuse(
     rules: Array,
     entries: Array,
     costs: Array,
-    amount: float,
-    largest: float,
-    carried: Array,
+    carried: float,
+    cap: float,
+    pending: Array,
     out: Array,
     errors: Array,
 ) -> None:
     height, width = index.shape
     for y in range(height):
-        here, below = carried[y & 1], carried[1 - (y & 1)]
+        here, below = pending[y & 1], pending[1 - (y & 1)]
         step = -1 if y & 1 else 1  # Back and forth, or the pattern drifts one way.
         for x in range(width + 2):
             for k in range(4):
@@ -112,7 +121,7 @@ def _diffuse(
                 missed += gap * gap
             errors[y] += missed
             size = np.sqrt(squared + 1e-9)
-            share = np.float32(amount / 16 * min(max(size - _UNSEEN, 0.0), largest) / size)
+            share = np.float32(carried / 16 * min(max(size - _UNSEEN, 0.0), cap) / size)
             for k in range(4):
                 error = here[at, k] * share
                 here[at + step, k] += error * np.float32(7)

@@ -10,6 +10,7 @@ from fcmseg.features.distinct import tabulate
 from fcmseg.image import Array, Image
 from fcmseg.maps.layout import TableLayout
 
+MAX_COLORS = 256  # In a palette.
 _FLAT_SHARE = 0.01
 _SAMPLED_ROWS = 128
 _STEP = 2  # Levels between the bands of a gradient.
@@ -94,8 +95,9 @@ def _flat_rows(colors: Array, layout: TableLayout) -> Array:
     seen, in_runs = (
         np.bincount(rows.ravel(), minlength=len(counts) + 1)[1:] for rows in (here, here[in_run])
     )
-    even = common[2 * in_runs[common] > seen[common]]
-    rivals = np.flatnonzero(4 * in_runs >= in_runs[even].min(initial=here.size))
+    # In a grey photo, a flat area's level also occurs scattered elsewhere, so area counts too.
+    even = common[2 * in_runs[common] >= np.minimum(seen[common], 1.5 * _FLAT_SHARE * here.size)]
+    rivals = np.flatnonzero(4 * in_runs > in_runs[even].min(initial=here.size))
     gaps = np.abs(colors[even, None].astype(np.int16) - colors[rivals]).max(axis=2)
     bands = (gaps <= _STEP) & (4 * in_runs[rivals] >= in_runs[even, None])
     return _largest_first(even[bands.sum(axis=1) < 3], counts)  # Itself, and a band each side.

@@ -6,7 +6,7 @@ import numpy as np
 
 from fcmseg.engine.clusters import Clusters
 from fcmseg.image import Array
-from fcmseg.palette.histogram import with_channels
+from fcmseg.palette.histogram import Histogram, with_channels
 from fcmseg.palette.spaces import Space, to_points
 
 # PSNR against pngquant's scale of quality, read off its own reports on photos.
@@ -29,6 +29,11 @@ def match_colors(colors: Array, palette: Array, space: Space) -> Array:
         if faded.any():
             labels[faded] = solid[nearest(points[faded], entries[solid])]
     return labels
+
+
+def shares_of(labels: Array, histogram: Histogram, palette: Array) -> Array:
+    """For each entry, the share of the visible pixels that it gets."""
+    return np.bincount(labels, histogram.counts, len(palette)) / (histogram.counts.sum() or 1)
 
 
 def squared_errors(colors: Array, matched: Array) -> Array:

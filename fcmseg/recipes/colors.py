@@ -17,17 +17,15 @@ from fcmseg.lazy import cached
 from fcmseg.load import load_image
 from fcmseg.maps.layout import TableLayout
 from fcmseg.options import check_number
-from fcmseg.palette.dither import diffuse
+from fcmseg.palette.dither import Diffusion, diffuse
 from fcmseg.palette.fit import distinct_colors, fit_palette
-from fcmseg.palette.histogram import Histogram, count_colors, merge, with_channels
-from fcmseg.palette.match import match_colors, mean_squared_error, psnr, quality_of
+from fcmseg.palette.histogram import MAX_COLORS, Histogram, count_colors, merge, with_channels
+from fcmseg.palette.match import match_colors, mean_squared_error, psnr, quality_of, shares_of
+from fcmseg.palette.opacity import CLEAR, SOLID, as_matched, with_room_for_clear
 from fcmseg.palette.parse import TEXT_SUFFIXES, parse_color, read_colors
 from fcmseg.palette.spaces import Space
 from fcmseg.parallel import limits
 from fcmseg.write.png import encode_png
-
-MAX_COLORS = 256
-_CLEAR, _SOLID = np.array([[[0, 0, 0, 0]], [[0, 0, 0, 255]]], np.uint8)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -82,6 +80,7 @@ class PalettePlan:
     pins: Array
     palette: Array | None
     seed: int
+    fitted: bool = True
 
 
 def quantize(
@@ -162,7 +161,11 @@ def plan_palette(
         palette=None,
         seed=seed,
     )
-    return plan if palette is None else replace(plan, palette=_given_palette(palette, plan))
+    return (
+        plan
+        if palette is None
+        else replace(plan, palette=_given_palette(palette, plan), fitted=False)
+    )
 
 
 def reduce_colors(image: Image, plan: PalettePlan) -> Quantized:
@@ -170,8 +173,8 @@ def reduce_colors(image: Image, plan: PalettePlan) -> Quantized:
     if plan.palette is None:
         palette, notes = choose_palette(histogram, plan), ()
     else:
-        palette, notes = _with_room_for_clear(plan.palette, histogram, plan.space)
-    colors = _as_matched(histogram, palette)
+        palette, notes = with_room_for_clear(plan.palette, histogram, plan.space)
+    colors = as_matched(histogram, palette)
     labels = match_colors(colors, palette, plan.space)
     error = mean_squared_error(histogram.colors, histogram.counts, palette[labels])
     quality = quality_of(error)
@@ -180,11 +183,11 @@ def reduce_colors(image: Image, plan: PalettePlan) -> Quantized:
             f"{len(palette)} colors reach quality {quality}, below the least of {plan.quality[0]}: "
             "allow more colors or a lower quality"
         )
-    indices, error = _paint(layout, colors, labels, palette, plan.dither if error else 0, error)
+    indices, error = _paint(layout, colors, labels, palette, plan, error)
     return Quantized(
         palette=palette,
         indices=indices,
-        shares=_shares(labels, histogram, palette),
+        shares=shares_of(labels, histogram, palette),
         psnr=psnr(error),
         quality=quality,
         notes=image.notes + notes,
@@ -195,7 +198,7 @@ def choose_palette(histogram: Histogram, plan: PalettePlan) -> Array:
     """The palette of `plan.c` colors, or the smallest that reaches the most quality asked for."""
     if (plan.pins[:, 3] < 255).any():
         histogram = replace(histogram, colors=with_channels(histogram.colors, 4))
-    held = distinct_colors(plan.pins, _CLEAR[: histogram.clear])
+    held = distinct_colors(plan.pins, CLEAR[: histogram.clear])
     if len(held) > plan.c:
         raise InputError(f"c={plan.c} has no room for the pins and full transparency: raise c")
 
@@ -236,14 +239,10 @@ def main_colors(histogram: Histogram, plan: PalettePlan) -> tuple[Array, Array]:
     if histogram.channels == 4:
         counts = histogram.counts * histogram.colors[:, 3] / 255
         histogram = merge([Histogram(histogram.colors[:, :3], counts, histogram.flat, 0)])
-    palette = choose_palette(histogram, replace(plan, pins=plan.pins | _SOLID))
-    shares = _shares(match_colors(histogram.colors, palette, plan.space), histogram, palette)
+    palette = choose_palette(histogram, replace(plan, pins=plan.pins | SOLID))
+    shares = shares_of(match_colors(histogram.colors, palette, plan.space), histogram, palette)
     order = np.argsort(-shares, kind="stable")
     return palette[order], shares[order]
-
-
-def _shares(labels: Array, histogram: Histogram, palette: Array) -> Array:
-    return np.bincount(labels, histogram.counts, len(palette)) / (histogram.counts.sum() or 1)
 
 
 def _as_colors(colors: Iterable[Any]) -> Array:
@@ -267,43 +266,22 @@ def _given_palette(palette: Any, plan: PalettePlan) -> Array:
     return colors
 
 
-def _with_room_for_clear(
-    palette: Array, histogram: Histogram, space: Space
-) -> tuple[Array, tuple[str, ...]]:
-    """A given palette as this picture needs it: with a transparent entry only if it has a use."""
-    if not palette[:, 3].all():
-        return palette, ()
-    if not histogram.clear and (histogram.colors[:, 3:] >= 128).all():
-        return with_channels(palette, 3 if palette[:, 3].min() == 255 else 4), ()
-    if len(palette) < MAX_COLORS:
-        return np.concatenate([palette, _CLEAR]), ()
-    labels = match_colors(_as_matched(histogram, palette), palette, space)
-    spare = MAX_COLORS - 1 - _shares(labels, histogram, palette)[::-1].argmin()
-    palette = palette.copy()
-    palette[spare] = _CLEAR
-    return palette, (f"The palette is full, so its least used entry, {spare}, is transparent.",)
-
-
-def _as_matched(histogram: Histogram, palette: Array) -> Array:
-    """The picture's colors in the palette's channels.
-
-    Where no entry is half transparent, a pixel is shown in its own color or not at all.
-    """
-    colors = with_channels(histogram.colors, palette.shape[1])
-    if palette.shape[1] == 4 and np.isin(palette[:, 3], (0, 255)).all():
-        return np.where(colors[:, 3:] < 128, _CLEAR, colors | _SOLID)
-    return colors
-
-
 def _paint(
-    layout: TableLayout, colors: Array, labels: Array, palette: Array, dither: float, error: float
+    layout: TableLayout,
+    colors: Array,
+    labels: Array,
+    palette: Array,
+    plan: PalettePlan,
+    error: float,
 ) -> tuple[Array, float]:
     clear = np.uint8(palette[:, 3].argmin() if palette.shape[1] == 4 else 0)
-    if dither:
+    if plan.dither and error:
+        if plan.fitted:
+            how = Diffusion.for_fitted(plan.dither, error)
+        else:
+            how = Diffusion.for_given(plan.dither, palette)
         rows = np.concatenate([palette[clear][None], colors])
-        indices, summed = diffuse(
-            layout.index, rows, np.append(clear, labels), palette, dither, error
-        )
+        indices, summed = diffuse(layout.index, rows, np.append(clear, labels), palette, how)
         return indices, summed / layout.counts.sum()
     indices = layout.paint(labels.astype(np.uint8) ^ clear)  # It paints 0 outside.
     return np.ascontiguousarray(indices ^ clear if clear else indices), error

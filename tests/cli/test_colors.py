@@ -1,0 +1,142 @@
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import pytest
+from click.testing import CliRunner
+
+import fcmseg
+from fcmseg.cli.main import main
+
+
+def run(line, status=0, stdin=None):
+    result = CliRunner().invoke(main, line.split(), input=stdin, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def save(name, pixels, **options):
+    Path(name).parent.mkdir(exist_ok=True)
+    PIL.Image.fromarray(pixels).save(name, **options)
+
+
+def noise(seed):
+    return np.random.default_rng(seed).integers(0, 256, (40, 50, 3), np.uint8)
+
+
+@pytest.fixture(autouse=True)
+def pictures(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save("in/a.png", noise(0))
+    save("in/b.png", noise(1) // 2)
+    flag = np.zeros((10, 10, 4), np.uint8)
+    flag[:6], flag[6:8] = (255, 0, 0, 255), (0, 0, 255, 255)
+    save("flag.png", flag)
+
+
+def test_a_folder_becomes_indexed_files_with_a_report():
+    report = run("quantize in --c 16").stdout
+    written = Path("fcmseg-out/a.png").read_bytes()
+    expected = fcmseg.quantize(noise(0), 16)
+    assert written == expected.to_png()
+    assert f"PSNR {expected.psnr:.2f} dB" in report and f"{len(written):,} bytes" in report
+    assert sorted(path.name for path in Path("fcmseg-out").iterdir()) == ["a.png", "b.png"]
+
+
+def test_stdin_to_stdout():
+    result = run("quantize - --c 4", stdin=Path("in/a.png").read_bytes())
+    assert result.stdout_bytes == fcmseg.quantize(noise(0), 4).to_png()
+    assert "4 colors" in result.stderr
+
+
+@pytest.mark.parametrize(("words", "amount"), [("--dither", 1), ("--dither .5", 0.5)])
+def test_dither_does_not_swallow_the_input(words, amount):
+    png = run(f"quantize {words} in/a.png --c 8 -o -").stdout_bytes
+    assert png == fcmseg.quantize(noise(0), 8, dither=amount).to_png()
+
+
+def test_nothing_is_lost():
+    run("quantize in/a.png --c 4 -o x.png")
+    first, original = Path("x.png").read_bytes(), Path("in/a.png").read_bytes()
+    assert "already done" in run("quantize in/a.png --c 4 -o x.png").stderr
+    assert "--overwrite" in run("quantize in/a.png --c 8 -o x.png", 1).stderr
+    assert "an input" in run("quantize in/a.png --palette x.png -o in --overwrite", 1).stderr
+    assert "an input" in run("quantize in/b.png --palette x.png -o x.png --overwrite", 1).stderr
+    assert "an input" in run("palette in/a.png -o in/a.png --overwrite", 1).stderr
+    assert (Path("x.png").read_bytes(), Path("in/a.png").read_bytes()) == (first, original)
+    run("quantize in/a.png --c 8 -o x.png --overwrite")
+    assert Path("x.png").read_bytes() != first
+
+
+def test_a_photo_comes_out_upright_and_without_its_metadata():
+    exif = PIL.Image.Exif()
+    exif.update({274: 6, 315: "secret"})
+    save("phone.jpg", noise(0), exif=exif)
+    png = run("quantize phone.jpg -o -").stdout_bytes
+    assert PIL.Image.open(io.BytesIO(png)).size == (40, 50)
+    assert b"secret" not in png
+
+
+def test_a_shared_palette_is_the_same_in_every_file_and_a_bad_input_fails_alone():
+    Path("in/c.png").write_bytes(b"not a picture")
+    result = run("quantize in flag.png --shared --c 16 --pin #123456", 1)
+    assert result.stderr.count("c.png") == 1
+    files = [PIL.Image.open(f"fcmseg-out/{name}.png") for name in ("a", "b", "flag")]
+    assert files[0].getpalette() == files[1].getpalette() == files[2].getpalette()
+    assert [0x12, 0x34, 0x56] in np.reshape(files[0].getpalette(), (16, 3)).tolist()
+    np.testing.assert_array_equal(files[2].convert("RGBA"), PIL.Image.open("flag.png"))
+    assert np.asarray(files[0].convert("RGBA"))[..., 3].min() == 255
+
+
+def test_too_low_a_quality_or_a_larger_file_writes_nothing():
+    assert "below the least of 72" in run("quantize in/a.png --c 4 --quality 80", 1).stderr
+    save("small.jpg", noise(0), quality=5)
+    assert "larger" in run("quantize small.jpg --skip-if-larger").stderr
+    assert not run("quantize small.jpg --skip-if-larger -o -", 1).stdout_bytes
+    assert not Path("fcmseg-out").exists()
+
+
+def test_json_summary():
+    summary = json.loads(run("quantize flag.png --json").stdout)
+    assert (summary["c"], summary["psnr"], summary["quality"]) == (3, None, 100)
+    assert summary["bytes"] == Path("fcmseg-out", summary["file"]).stat().st_size
+
+
+def test_palette_lists_visible_colors_largest_first():
+    assert run("palette flag.png").stdout == "#ff0000  75.0%\n#0000ff  25.0%\n"
+    lines = run("palette in --c 3 --format json").stdout.splitlines()
+    assert [len(json.loads(line)["colors"]) for line in lines] == [3, 3]
+    assert json.loads(run("palette flag.png --json").stdout)["colors"][0]["hex"] == "#ff0000"
+
+
+def test_palette_exports():
+    run("palette flag.png -o flag.gpl")
+    assert Path("flag.gpl").read_text().splitlines()[::3] == [
+        "GIMP Palette",
+        "255   0   0\t#ff0000",
+    ]
+    assert "--color-2: #0000ff;" in run("palette flag.png --format css").stdout
+    run("palette flag.png --format png")
+    strip = np.asarray(PIL.Image.open("fcmseg-out/flag_palette.png").convert("RGB"))
+    assert (strip == [255, 0, 0]).all(axis=2).mean() == pytest.approx(0.75, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "quantize in --c 300",
+        "quantize in -o x.png",
+        "quantize in -o -",
+        "quantize flag.png -o x.jpg",
+        "quantize flag.png -o - --json",
+        "quantize flag.png --quality high",
+        "quantize flag.png --pin nonsense",
+        "quantize in --shared --palette flag.png",
+        "palette flag.png --format css -o x.json",
+    ],
+)
+def test_wrong_usage_writes_nothing(line):
+    run(line, 2)
+    assert sorted(path.name for path in Path().iterdir()) == ["flag.png", "in"]

@@ -1,0 +1,230 @@
+import io
+import math
+
+import numpy as np
+import PIL.Image
+import pytest
+from scipy.ndimage import gaussian_filter, zoom
+from skimage.color import deltaE_ciede2000, rgb2lab
+
+from fcmseg import InputError, OptionError, quantize
+
+SPACES = ["balanced", "rgb", "lab"]
+
+
+def photo(seed=0, shape=(160, 200)):
+    """Smooth, muted colors with grain."""
+    rng = np.random.default_rng(seed)
+    coarse = rng.uniform(50, 190, (5, 5, 1)) + rng.normal(0, 20, (5, 5, 3))
+    smooth = zoom(coarse, (shape[0] / 5, shape[1] / 5, 1), order=1)
+    return (smooth + rng.normal(0, 2, smooth.shape)).clip(0, 250).astype(np.uint8)
+
+
+def icon():
+    """An opaque middle that fades out to fully transparent corners."""
+    radius = np.hypot(*np.mgrid[-80:80, -100:100])
+    return np.dstack([photo(), np.interp(radius, [50, 80], [255, 0]).astype(np.uint8)])
+
+
+def psnr(first, second):
+    return 10 * math.log10(255**2 / np.mean((first.astype(float) - second) ** 2))
+
+
+def holds(result, color):
+    return (result.palette == color).all(axis=1).any()
+
+
+@pytest.mark.parametrize("space", SPACES)
+@pytest.mark.parametrize("c", [2, 5, 16, 256])
+def test_uses_c_distinct_colors_and_reports_its_error(c, space):
+    source = photo()
+    result = quantize(source, c, space=space)
+    assert result.palette.shape == (c, 3)
+    assert result.palette.dtype == result.indices.dtype == np.uint8
+    assert len(np.unique(result.image.reshape(-1, 3), axis=0)) == c
+    assert result.psnr == pytest.approx(psnr(source, result.image), abs=1e-3)
+    np.testing.assert_allclose(result.shares, np.bincount(result.indices.ravel()) / 32000)
+    np.testing.assert_array_equal(source, photo())
+
+
+def test_each_space_wins_its_own_measure_and_all_beat_median_cut():
+    source = photo()
+    rgb, balanced, lab = (quantize(source, 32, space=s).image for s in ("rgb", "balanced", "lab"))
+    cut = np.asarray(PIL.Image.fromarray(source).quantize(32).convert("RGB"))
+    assert psnr(source, rgb) > psnr(source, balanced) > psnr(source, cut)
+    errors = [deltaE_ciede2000(rgb2lab(source), rgb2lab(x)).mean() for x in (lab, balanced, rgb)]
+    assert errors == sorted(errors)
+
+
+@pytest.mark.parametrize("dither", [0, 1])
+@pytest.mark.parametrize(("colors", "channels"), [(1, 3), (7, 4), (256, 3)])
+def test_artwork_comes_back_exact(colors, channels, dither):
+    rng = np.random.default_rng(1)
+    source = rng.integers(1, 256, (colors, channels), np.uint8)[rng.integers(0, colors, (50, 60))]
+    result = quantize(source, max(colors, 2), dither=dither)
+    np.testing.assert_array_equal(result.image, source)
+    assert (len(result.palette), result.psnr, result.quality) == (colors, math.inf, 100)
+
+
+@pytest.mark.parametrize("dither", [0, 1])
+@pytest.mark.parametrize("space", SPACES)
+@pytest.mark.parametrize("channels", [1, 3])
+def test_flat_colors_of_one_percent_are_kept_exactly(channels, space, dither):
+    source = photo()[..., :channels].repeat(3 // channels, axis=2)
+    source[:16, :20], source[:16, 20:40], source[40:56, :20] = 255, 250, 121
+    image = quantize(source, 16, space=space, dither=dither).image
+    np.testing.assert_array_equal(image[:16, :40], source[:16, :40])
+    np.testing.assert_array_equal(image[40:56, :20], source[40:56, :20])
+
+
+@pytest.mark.parametrize("step", [1, 4])
+def test_the_bands_of_a_gradient_are_not_taken_for_flat_colors(step):
+    ramp = np.tile(np.arange(0, 60 * step, step, dtype=np.uint8).repeat(4), (40, 1))
+    assert np.abs(quantize(ramp, 16).image[..., 0] - ramp.astype(int)).max() <= 3 * step
+
+
+def test_a_logo_keeps_its_own_colors_in_a_small_palette():
+    logo = np.full((200, 200, 3), 255, np.uint8)
+    logo[41:83, 41:163], logo[121:163, 41:163] = (200, 16, 46), (0, 51, 160)
+    smoothed = np.asarray(PIL.Image.fromarray(logo).reduce(4))
+    assert quantize(smoothed, 3).palette.tolist() == [[0, 51, 160], [200, 16, 46], [255, 255, 255]]
+
+
+@pytest.mark.parametrize("space", SPACES)
+def test_a_small_vivid_detail_keeps_its_color(space):
+    source = photo(shape=(400, 400))
+    source[100:106, 100:106] = (250, 10, 240)
+    assert np.abs(quantize(source, 16, space=space).image[101, 101] - [250, 10, 240]).max() <= 5
+
+
+@pytest.mark.parametrize("dither", [0, 1])
+@pytest.mark.parametrize("c", [2, 5, 64])
+def test_opaque_stays_opaque_and_clear_stays_clear(c, dither):
+    source = icon()
+    result = quantize(source, c, dither=dither)
+    assert len(result.palette) == c
+    assert (result.image[source[..., 3] == 255, 3] == 255).all()
+    assert not result.image[source[..., 3] == 0].any()
+
+
+def test_partial_opacity_is_quantized_and_written():
+    source = icon()
+    result = quantize(source)
+    assert np.abs(result.image[..., 3] - source[..., 3].astype(int)).mean() < 2
+    decoded = PIL.Image.open(io.BytesIO(result.to_png()))
+    assert decoded.mode == "P"
+    np.testing.assert_array_equal(decoded.convert("RGBA"), result.image)
+
+
+@pytest.mark.parametrize("dither", [0, 1])
+def test_what_lies_under_full_transparency_leaves_no_trace(dither):
+    other = icon()
+    other[other[..., 3] == 0, :3] = (255, 0, 0)
+    assert (
+        quantize(other, 32, dither=dither).to_png() == quantize(icon(), 32, dither=dither).to_png()
+    )
+
+
+def test_degenerate_pictures():
+    assert quantize(np.zeros((3, 4, 4), np.uint8)).palette.tolist() == [[0, 0, 0, 0]]
+    assert quantize(np.full((1, 1, 3), 9, np.uint8)).image.tolist() == [[[9, 9, 9]]]
+    assert quantize(photo()[:1], 4, dither=1).indices.shape == (1, 200)
+    assert quantize(photo()[:, :1], 4, dither=1).indices.shape == (160, 1)
+
+
+def test_deep_and_float_pictures_are_quantized_as_shown():
+    expected = quantize(photo(), 16).image
+    np.testing.assert_array_equal(quantize(photo().astype(np.uint16) * 257, 16).image, expected)
+    np.testing.assert_array_equal(quantize(photo() / 255, 16).image, expected)
+    twelve_bits = np.arange(4096, dtype=np.uint16).reshape(64, 64)
+    assert len(quantize(twelve_bits).palette) == 256
+
+
+def test_dither_lowers_the_blurred_error_and_reports_the_true_one():
+    source = photo(shape=(300, 200))
+    results = [quantize(source, 16, dither=amount) for amount in (0, 0.5, True)]
+    blurred = [gaussian_filter(r.image - source.astype(float), (1.5, 1.5, 0)) for r in results]
+    none, half, full = (np.mean(error**2) for error in blurred)
+    assert full < half < none
+    assert results[2].psnr == pytest.approx(psnr(source, results[2].image), abs=1e-3)
+
+
+@pytest.mark.parametrize("level", [12, 64, 128, 230])
+def test_dither_to_black_and_white_keeps_the_tone_across_strips(level):
+    image = quantize(np.full((300, 400), level, np.uint8), palette=["#000", "#fff"], dither=1).image
+    assert image[20:].mean() == pytest.approx(level, abs=1.5)
+    assert image[128:132].mean() == pytest.approx(level, abs=6)
+
+
+@pytest.mark.parametrize("dither", [0, 1])
+def test_thread_counts_agree(dither):
+    source = photo(shape=(400, 300))
+    assert len({quantize(source, dither=dither, threads=n).to_png() for n in (1, 3)}) == 1
+
+
+def test_pins_are_in_the_palette_even_if_unused():
+    result = quantize(photo(), 8, pin=["#00ff00", (120, 120, 120)])
+    assert len(result.palette) == 8
+    assert holds(result, [0, 255, 0]) and holds(result, [120, 120, 120])
+    assert holds(quantize(photo(), 8, pin="#ff000080"), [255, 0, 0, 128])
+    assert quantize(photo(), 2, pin=["black", "white"]).palette.tolist() == [[0] * 3, [255] * 3]
+
+
+def test_a_given_palette_keeps_its_order_and_pixels_take_the_nearest():
+    given = np.random.default_rng(2).integers(0, 256, (20, 3), np.uint8)
+    result = quantize(photo(), palette=given, space="rgb")
+    np.testing.assert_array_equal(result.palette, given)
+    distances = ((photo()[:, :, None].astype(int) - given) ** 2).sum(axis=3)
+    taken = np.take_along_axis(distances, result.indices[..., None], axis=2)[..., 0]
+    np.testing.assert_array_equal(taken, distances.min(axis=2))
+
+
+@pytest.mark.parametrize("dither", [0, 1])
+@pytest.mark.parametrize("size", [4, 256])
+def test_an_opaque_palette_gains_a_transparent_entry(size, dither):
+    greys = np.linspace(0, 255, size).astype(np.uint8)[:, None].repeat(3, axis=1)
+    result = quantize(icon(), palette=greys, dither=dither)
+    np.testing.assert_array_equal(result.image[..., 3], np.where(icon()[..., 3] < 128, 0, 255))
+    assert len(result.palette) == min(size + 1, 256)
+    assert bool(result.notes) == (size == 256)
+
+
+def test_a_picture_serves_as_a_palette(tmp_path):
+    PIL.Image.fromarray(photo(1)).save(tmp_path / "mood.png")
+    result = quantize(photo(), 12, palette=tmp_path / "mood.png")
+    np.testing.assert_array_equal(result.palette, quantize(photo(1), 12).palette)
+
+
+def test_quality_takes_the_fewest_colors_that_reach_it():
+    result = quantize(photo(), quality=(0, 70))
+    assert result.quality >= 70 > quantize(photo(), len(result.palette) - 1).quality
+    with pytest.raises(InputError, match=r"4 colors reach quality \d+, below the least of 80"):
+        quantize(photo(), 4, quality=(80, 100))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"c": 1}, "from 2 to 256"),
+        ({"c": 257}, "from 2 to 256"),
+        ({"c": 4.5}, "whole number"),
+        ({"space": "hsv"}, "hsv"),
+        ({"dither": 2}, "from 0 to 1"),
+        ({"quality": (90, 10)}, "least and a most"),
+        ({"quality": 80}, "least and a most"),
+        ({"pin": ["#12345"]}, "#12345"),
+        ({"c": 2, "pin": ["red", "green", "blue"]}, "raise c"),
+    ],
+)
+def test_wrong_options_are_named(options, message):
+    with pytest.raises(OptionError, match=message):
+        quantize(photo(), **options)
+
+
+def test_what_cannot_be_done_is_refused():
+    with pytest.raises(InputError, match="grey or color picture"):
+        quantize(np.zeros((6, 7, 8)))
+    with pytest.raises(InputError, match="no room"):
+        quantize(icon(), 2, pin=["red", "blue"])
+    with pytest.raises(InputError, match="this has 300"):
+        quantize(photo(), palette=[(i % 256, i // 256, 0) for i in range(300)])
