@@ -4,7 +4,7 @@ import json
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -78,7 +78,9 @@ class Console:
         # File names need not be valid in the terminal's encoding.
         encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
         text = text.encode(encoding, "replace").decode(encoding)
-        with self._lock, nullcontext() if self._bar is None else self._bar.external_write_mode():
+        above_bar = nullcontext() if self._bar is None else self._bar.external_write_mode()
+        # A reader that leaves early, such as `head`, must not end the work.
+        with self._lock, above_bar, suppress(BrokenPipeError):
             click.echo(text, err=err)
 
     @contextmanager

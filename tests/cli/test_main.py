@@ -36,6 +36,13 @@ def test_json_is_the_summary_and_all_that_is_on_stdout(fcmseg_command, small_pho
         assert json.loads(result.stdout) == json.loads((OUT / "cup" / "summary.json").read_text())
 
 
+def test_a_reader_that_leaves_early_does_not_end_the_work(small_photo):
+    reader, writer = os.pipe()
+    os.close(reader)
+    subprocess.run([sys.executable, "-c", RUN, small_photo], stdout=writer, check=True)
+    assert (OUT / "photo" / "summary.json").exists()
+
+
 def test_a_bad_input_fails_alone(fcmseg_command, small_photo):
     Path("cut.png").write_bytes(small_photo.read_bytes()[:5000])
     Path("empty").mkdir()
