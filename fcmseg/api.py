@@ -7,7 +7,7 @@ from fcmseg.options import Options, parse_bytes
 from fcmseg.parallel import limits
 from fcmseg.recipes.presets import run_recipe
 from fcmseg.results import Segmentation
-from fcmseg.sources import Sources, load_model
+from fcmseg.sources import Sources, is_dask, is_zarr, load_model
 from fcmseg.write.staging import Inputs
 
 
@@ -30,7 +30,8 @@ def segment(
     Parameters
     ----------
     source
-        A path, an array, or a Pillow or nibabel image.
+        A path, an array, or a Pillow or nibabel image. A Zarr store or a Dask array is worked
+        through chunk by chunk, and the result's maps are then Dask arrays.
     c
         The number of classes, a range to choose among, or "auto". By default the preset's.
     mask, exclude
@@ -59,6 +60,11 @@ def segment(
     memory = parse_bytes(max_memory)
     with limits(threads, memory):
         stored = None if model is None else load_model(model)
+        if is_zarr(source) or is_dask(source):
+            from fcmseg.backends.results import segment_chunked
+
+            if result := segment_chunked(sources, chosen, stored, threads, memory):
+                return result
         scene = sources.load(chosen)
         found = run_recipe(scene, chosen, stored)
         origin = sources.origin(chosen, scene)

@@ -6,14 +6,18 @@ from typing import Any
 from fcmseg.assignment import Assignment
 from fcmseg.engine.validity import partition_indices
 from fcmseg.image import Array, Image
+from fcmseg.maps.ranking import Ranking
 from fcmseg.model import ImageModel
 from fcmseg.render.colors import class_colors, hex_code
 from fcmseg.summary import FORMAT_VERSION, Summary
 
 
-def describe(found: Assignment) -> Summary:
-    """All of a summary but where the result came from and which files it has."""
-    image, model, ranking = found.image, found.model, found.ranking
+def describe(found: Assignment, ranking: Ranking | None = None) -> Summary:
+    """All of a summary but where the result came from and which files it has.
+
+    `ranking` gives the totals where they were added up chunk by chunk.
+    """
+    image, model, ranking = found.image, found.model, ranking or found.ranking
     total = float(ranking.label_totals.sum())
     return {
         "format_version": FORMAT_VERSION,

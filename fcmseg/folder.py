@@ -1,20 +1,13 @@
 """A result's folder: what it holds, what may be replaced, and how nothing gets lost."""
 
-import filecmp
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from fcmseg.errors import InputError, OutputError
-from fcmseg.summary import (
-    SUMMARY_NAME,
-    Summary,
-    checksum,
-    encode_summary,
-    fingerprint_files,
-    read_summary,
-)
+from fcmseg.fingerprints import fingerprint_path
+from fcmseg.summary import SUMMARY_NAME, Summary, checksum, encode_summary, read_summary
 from fcmseg.write.staging import commit_folder, explained, locked, stage, tidy
 
 
@@ -45,12 +38,15 @@ class ResultFolder:
         return earlier if whole and same else None
 
     def write(self, summary: Summary, fill: Callable[[Path], None]) -> Summary:
-        """Commit the files that `fill` puts in a folder. Returns the summary as written."""
+        """Commit the files that `fill` puts in a folder. Returns the summary as written.
+
+        `fill` may add to `summary` what it learns on the way.
+        """
         # An existing folder may be a mount point, or lie in one that cannot be written.
         home = self.path.resolve() if self.path.exists() else self._parent
         with explained(self.path), stage(home) as staged:
             fill(staged)
-            files = {file.name: fingerprint_files(file) for file in sorted(staged.iterdir())}
+            files = {file.name: fingerprint_path(file) for file in sorted(staged.iterdir())}
             summary = {**summary, **self.origin, "files": files}
             summary["checksum"] = checksum(summary)
             (staged / self.summary_name).write_bytes(encode_summary(summary))
@@ -82,7 +78,7 @@ class ResultFolder:
         if earlier.get("checksum") != checksum(earlier):
             return self._refuse(f"holds a {self.summary_name} that was edited")
         for name, written in earlier["files"].items():
-            if (self.path / name).exists() and fingerprint_files(self.path / name) != written:
+            if (self.path / name).exists() and fingerprint_path(self.path / name) != written:
                 return self._refuse(f"holds a {name} that was edited")
         return False
 
@@ -102,11 +98,12 @@ class ResultFolder:
         for name in sorted(new):
             old = self.path / name
             protected = old.exists() and (old in self.inputs or name not in ours)
-            if protected and not filecmp.cmp(old, staged / name, shallow=False):
+            if protected and fingerprint_path(old) != fingerprint_path(staged / name):
                 what = "an input of this run" if old in self.inputs else "not fcmseg's file"
                 raise OutputError(f"{old} is {what}: move it, or choose another --name")
         stale = (self.path / Path(name).name for name in ours - new)
-        return [file.name for file in stale if file.is_file() and file not in self.inputs]
+        maps = (old for old in stale if old.is_file() or (old.suffix == ".zarr" and old.is_dir()))
+        return [old.name for old in maps if old not in self.inputs]
 
 
 def _content(described: Any) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from fcmseg.assignment import Assignment
 from fcmseg.engine.clusters import entropy_of
 from fcmseg.errors import OptionError
-from fcmseg.image import Array
+from fcmseg.image import Array, Image
 from fcmseg.lazy import cached
 from fcmseg.maps.soft import as_bytes
 from fcmseg.options import MAPS, USUAL_MAPS
@@ -24,6 +24,8 @@ from fcmseg.render.pictures import encode_quantized, write_highlight
 from fcmseg.summary import Summary
 from fcmseg.write.maps import write_map
 from fcmseg.write.png import encode_png
+
+WriteMap = Callable[[Path, Array, Image], None]
 
 _PICTURES_ONLY = ("highlight", "quantized", "blend")
 _FROM_THE_RECIPE = ("bias", "corrected")
@@ -43,7 +45,8 @@ def overview_of(found: Assignment, summary: Summary) -> Array:
 def maps_to_save(found: Assignment, chosen: Collection[str]) -> list[str]:
     """Resolve "default" and "all", and refuse a map that this result cannot have."""
     lacking = {name: "needs --bias" for name in _FROM_THE_RECIPE if name not in found.extras}
-    if found.image.kind != "picture" or found.centers.shape[1] not in (1, 3):
+    is_picture = found.image.kind == "picture" and found.image.format != "zarr"
+    if not is_picture or found.centers.shape[1] not in (1, 3):
         lacking |= dict.fromkeys(_PICTURES_ONLY, "exists for pictures only")
     for name in lacking.keys() & chosen:
         raise OptionError(f"cannot save {name}: it {lacking[name]}")
@@ -51,9 +54,11 @@ def maps_to_save(found: Assignment, chosen: Collection[str]) -> list[str]:
     return [name for name in MAPS if name in wanted and name not in lacking]
 
 
-def write_outputs(found: Assignment, summary: Summary, maps: list[str], folder: Path) -> None:
+def write_outputs(
+    found: Assignment, summary: Summary, maps: list[str], folder: Path, write: WriteMap = write_map
+) -> None:
     """Write the files side by side, with as many soft maps at a time as the budget allows."""
-    writer = _Writer(found, summary, folder)
+    writer = _Writer(found, summary, folder, write)
     # The pictures take longest, so they begin first.
     order = sorted(maps, key=lambda name: name not in ("overview", "highlight"))
     jobs = [getattr(writer, name) for name in order if name != "soft"]
@@ -73,6 +78,7 @@ class _Writer:
     found: Assignment
     summary: Summary
     folder: Path
+    write: WriteMap
 
     @property
     def is_png(self) -> bool:
@@ -83,7 +89,7 @@ class _Writer:
         return class_colors(self.found.image, self.found.centers)
 
     def _write(self, name: str, painted: Array) -> None:
-        write_map(self.folder / name, painted, self.found.image)
+        self.write(self.folder / name, painted, self.found.image)
 
     def _write_rows(self, name: str, rows: Array) -> None:
         if rows.dtype == bool:

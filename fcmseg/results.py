@@ -67,7 +67,7 @@ class Segmentation:
     def summary(self) -> Summary:
         """What summary.json holds. It lists no files until the result is saved."""
         with self._limits():
-            return {**describe(self.assignment), **self.origin, "files": {}}
+            return {**self._describe(), **self.origin, "files": {}}
 
     def save(
         self,
@@ -88,10 +88,16 @@ class Segmentation:
         chosen = parse_maps(maps)
         place = ResultFolder(Path(folder), with_maps(self.origin, chosen), overwrite, self.inputs)
         with self._limits():
-            self.summary.update(place.finished() or save_result(self.assignment, place, chosen))
+            vars(self)["summary"] = place.finished() or self._write(place, chosen)
         return place.path
 
-    def _limits(self) -> AbstractContextManager[None]:
+    def _describe(self) -> Summary:
+        return describe(self.assignment)
+
+    def _write(self, place: ResultFolder, chosen: tuple[str, ...]) -> Summary:
+        return save_result(self.assignment, place, chosen)
+
+    def _limits(self) -> AbstractContextManager[Any]:
         return limits(self.threads, self.max_memory)
 
     def _repr_png_(self) -> bytes:

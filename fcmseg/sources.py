@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,8 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fcmseg.errors import InputError
+from fcmseg.fingerprints import fingerprint_path
 from fcmseg.image import Array, Image, Scene
 from fcmseg.load import files_of, load_aligned, load_image, load_mask
+from fcmseg.load.faults import reading
+from fcmseg.load.names import is_zarr_name
 from fcmseg.options import Options
 from fcmseg.summary import SUMMARY_NAME, fingerprint, fingerprint_files, read_summary
 from fcmseg.version import __version__
@@ -35,17 +39,35 @@ class Sources:
     def paths(self) -> list[Path]:
         given = self.image, *self.channels, self.mask, self.exclude, *self.priors
         files = [file for source in given if _is_path(source) for file in files_of(source)]
+        stores = [file for file in files if is_zarr_name(file)]
+        files += [group for store in stores for group in store.parents if is_zarr_name(group)]
         return [*files, _summary_path(self.model)] if _is_path(self.model) else files
 
     def load(self, options: Options) -> Scene:
-        image = load_image(self.image, channel_axis=options.channel_axis, spacing=self.spacing)
+        """Read everything into memory."""
+        if is_zarr(self.image):
+            from fcmseg.load.zarr import open_zarr, read_whole
+
+            image = read_whole(open_zarr(self.image, options.channel_axis, self.spacing))
+        else:
+            image = load_image(self.image, channel_axis=options.channel_axis, spacing=self.spacing)
+
+        def beside(load: Callable[..., Any], source: Any, **how: bool) -> Any:
+            if not is_zarr(source):
+                return None if source is None else load(source, image, **how)
+            from fcmseg.load.zarr import open_beside
+
+            values = np.asarray(open_beside(source, image))
+            with reading(source):
+                return load(values, image, **how)
+
         if self.channels:
-            image = _stacked([image, *(load_aligned(scan, image) for scan in self.channels)])
-        priors = [load_aligned(prior, image).data for prior in self.priors]
+            image = _stacked([image, *(beside(load_aligned, scan) for scan in self.channels)])
+        priors = [beside(load_aligned, prior).data for prior in self.priors]
         return Scene(
             image,
-            None if self.mask is None else load_mask(self.mask, image),
-            None if self.exclude is None else load_mask(self.exclude, image, allow_empty=True),
+            beside(load_mask, self.mask),
+            beside(load_mask, self.exclude, allow_empty=True),
             np.concatenate(priors, axis=-1) if priors else None,
         )
 
@@ -85,6 +107,18 @@ def load_model(source: Any) -> "ImageModel":
         raise InputError(f"{name}: its model is damaged ({cause}); fit it again") from error
 
 
+def is_zarr(source: Any) -> bool:
+    """Whether this is a Zarr store's path, or a Zarr array or group."""
+    if _is_path(source):
+        return is_zarr_name(source)
+    zarr = sys.modules.get("zarr")  # Whoever holds a library's objects has imported it.
+    return isinstance(source, (getattr(zarr, "Array", ()), getattr(zarr, "Group", ())))
+
+
+def is_dask(source: Any) -> bool:
+    return isinstance(source, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
 def _is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
@@ -94,6 +128,8 @@ def _summary_path(source: Any) -> Path:
 
 
 def _described(source: Any, contents: Any) -> dict[str, Any]:
+    if _is_path(source) and is_zarr_name(source):
+        return {"name": Path(source).name, "fingerprint": fingerprint_path(Path(source))}
     if _is_path(source):
         return {"name": Path(source).name, "fingerprint": fingerprint_files(*files_of(source))}
     arrays = [np.asarray(part) for part in contents if part is not None]

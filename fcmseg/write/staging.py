@@ -11,7 +11,7 @@ from pathlib import Path
 from fcmseg.errors import FcmsegError, OutputError
 
 _AREA = ".fcmseg-staging"
-_READY, _PLAN = ".ready", ".plan"
+_READY, _PLAN, _OLD = ".ready", ".plan", ".old"
 
 
 @contextmanager
@@ -92,18 +92,32 @@ def _move_in(ready: Path) -> None:
         target, last = ready.parents[1] / Path(plan["target"]).name, plan["last"]
         if (ready / last).exists():
             for name in (last, *plan["stale"]):
-                (target / Path(name).name).unlink(missing_ok=True)
+                if not _set_aside(old := target / Path(name).name, ready):
+                    old.unlink(missing_ok=True)
             for file in sorted(ready.iterdir(), key=lambda file: file.name == last):
-                if file.name != _PLAN:
+                if file.name not in (_PLAN, _OLD):
+                    _set_aside(target / file.name, ready)
                     file.replace(target / file.name)
     shutil.rmtree(ready)
+
+
+def _set_aside(old: Path, ready: Path) -> bool:
+    """A Zarr map is a folder, which can be moved in one step but not removed or replaced in one."""
+    if is_store := old.suffix == ".zarr" and old.is_dir():
+        (ready / _OLD).mkdir(exist_ok=True)
+        old.rename(ready / _OLD / old.name)
+    return is_store
 
 
 class Inputs:
     """The files that a run reads, recognized under any name, so that none is ever replaced."""
 
     def __init__(self, paths: Iterable[Path] = ()) -> None:
-        self._identities = {_identity(path) for path in paths} - {None}
+        self._paths = [path.absolute() for path in paths]
+        self._identities = {_identity(path) for path in self._paths} - {None}
+
+    def __reduce__(self) -> tuple[type, tuple[list[Path]]]:
+        return Inputs, (self._paths,)  # Another machine numbers its devices differently.
 
     def __contains__(self, path: object) -> bool:
         return isinstance(path, Path) and _identity(path) in self._identities

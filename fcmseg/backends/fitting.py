@@ -1,0 +1,175 @@
+"""The `photo` and `plain` recipes on a volume that is never in memory as a whole."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any, cast
+
+import numpy as np
+
+from fcmseg.assignment import Assignment
+from fcmseg.backends.census import Census
+from fcmseg.backends.tasks import Record, reporting
+from fcmseg.backends.volume import Tile, Volume, has_points
+from fcmseg.engine.points import Block, Points, RowPoints
+from fcmseg.errors import InputError, OptionError
+from fcmseg.features.rows import feature_rows
+from fcmseg.features.space import FeatureSpace
+from fcmseg.image import Image, Scene
+from fcmseg.load import load_image
+from fcmseg.maps.layout import Layout, TableLayout
+from fcmseg.model import ImageModel
+from fcmseg.options import Options, flag
+from fcmseg.parallel import memory_budget
+from fcmseg.recipes.fitting import applied, classes_wanted, fit_classes
+from fcmseg.recipes.general import space_for
+
+_HELD_BYTES = 1 << 27  # Values that cannot be tabulated are read once and held, up to this size.
+_WHOLE_BYTES_A_VALUE = 48  # What smoothing or a bias field holds at most.
+# Options under which each element stands alone. Any other needs its neighbors.
+_ELEMENTWISE = {"c", "m", "method", "preset", "space", "margin", "seed", "channel_axis"}
+_ELEMENTWISE |= {"bands", "standardize"}
+
+
+@dataclass(frozen=True, eq=False)
+class Assigner:
+    """Applies a fitted model to any part of a volume."""
+
+    model: ImageModel
+    space: FeatureSpace
+    margin: float
+
+    def __call__(self, scene: Scene) -> Assignment:
+        layout, points = feature_rows(scene.image.data, scene.inside, self.space, self.model.c)
+        return Assignment(
+            image=scene.image,
+            layout=layout,
+            points=points,
+            model=self.model,
+            centers=self.space.decode(self.model.centers),
+            margin=self.margin,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A volume and its model.
+
+    `found` has the image's stand-in and all the points, but paints no map. Unless `is_streamed`,
+    those points are in memory and are the very ones that a volume in memory would give.
+    """
+
+    volume: Volume
+    census: Census
+    assign: Assigner
+    found: Assignment
+
+    @property
+    def is_streamed(self) -> bool:
+        return isinstance(self.found.points, VolumePoints)
+
+
+@dataclass(eq=False)
+class VolumePoints(Points):
+    """Points that each pass reads anew, tile by tile."""
+
+    count: int
+    dimension: int
+    dtype: np.dtype[Any]
+    volume: Volume
+    space: FeatureSpace
+    clusters: int
+
+    def reduce(
+        self,
+        function: Callable[[Block], Record],
+        combine: Callable[[Record, Record], Record] = operator.add,
+    ) -> Record:
+        shape, space, clusters = self.volume.image.shape, self.space, self.clusters
+
+        def of_tile(tile: Tile) -> list[Record]:
+            if not has_points(tile.scene):
+                return []
+            _, points = feature_rows(tile.scene.image.data, tile.scene.inside, space, clusters)
+            # A block's start seeds its share of a sample, so it must differ from tile to tile.
+            offset = int(np.ravel_multi_index([cut.start for cut in tile.region], shape))
+            return [
+                points.reduce(lambda one: function(one._replace(start=one.start + offset)), combine)
+            ]
+
+        return self.volume.fold(of_tile, partial(_either_or_both, combine))[0]
+
+
+def _either_or_both(combine: Callable[[Any, Any], Any], first: list[Any], second: list[Any]) -> Any:
+    return [reduce(combine, both)] if (both := first + second) else []
+
+
+def needs_whole(volume: Volume, options: Options, has_priors: bool) -> bool:
+    """Whether the options look at neighbors. Raises if the volume is too large for that."""
+    given = {name: value for name, value in options.given().items() if name not in _ELEMENTWISE}
+    flags = [flag(name) for name, value in given.items() if value and value != "color"]
+    flags += ["--preset brain"] * (options.preset == "brain") + ["--priors"] * has_priors
+    # A picture's range comes from all its channels, and tiles hold only the chosen ones.
+    flags += ["--bands"] * bool(options.bands and volume.cutter.is_picture)
+    needed = _WHOLE_BYTES_A_VALUE * volume.image.data.size
+    if flags and needed > memory_budget():
+        raise OptionError(
+            f"{' and '.join(flags)} cannot work chunk by chunk, and this volume is too large to "
+            f"hold whole: do without, crop it, or allow --max-memory {needed // 2**30 + 1}G"
+        )
+    return bool(flags)
+
+
+def fit_volume(volume: Volume, options: Options, model: ImageModel | None) -> Fit:
+    """Fit a model, unless one is given. `options` must be resolved."""
+    with reporting("reading", 0.0, 0.15):
+        census = volume.fold(Census.of, operator.add)
+    if not census.count:
+        raise InputError("nothing is left to segment: all is transparent, NaN or masked out")
+    model = model and replace(model, settings={**model.settings, **options.settings()})
+    ranged = _with_range(volume.image, census)
+    space = model.space.adapted_to(ranged) if model else space_for(ranged, options)
+    clusters = classes_wanted(options)
+
+    with reporting("clustering", 0.15, 0.3):
+        if options.standardize and not model:
+            space = space.standardized(_rows(volume, census, space, clusters)[1].survey)
+        layout, points = _rows(volume, census, space, clusters)
+        fitted, details, notes = (
+            (applied(model, points), {}, ()) if model else fit_classes(points, space, options)
+        )
+    found = Assignment(
+        image=replace(volume.image, value_range=ranged.value_range),
+        layout=layout,
+        points=points,
+        model=fitted,
+        centers=space.decode(fitted.centers),
+        margin=options.margin,
+        details=details,
+        notes=notes,
+    )
+    return Fit(volume, census, Assigner(replace(fitted, history=()), space, options.margin), found)
+
+
+def _rows(
+    volume: Volume, census: Census, space: FeatureSpace, clusters: int
+) -> tuple[Layout, RowPoints]:
+    if census.table is not None:
+        values, counts = census.table
+        layout, points = feature_rows(values, None, space, clusters)
+        return TableLayout(layout.index, counts), replace(points, weights=counts)
+    if volume.image.data.nbytes <= _HELD_BYTES:
+        scene = volume.whole()
+        return feature_rows(scene.image.data, scene.inside, space, clusters)
+    layout, two = feature_rows(_with_range(volume.image, census).data, None, space, clusters)
+    points = VolumePoints(census.count, two.dimension, two.dtype, volume, space, clusters)
+    return layout, cast(RowPoints, points)  # Only maps read rows, and they go tile by tile.
+
+
+def _with_range(image: Image, census: Census) -> Image:
+    """An image of two elements that spans the volume's values, and so has its range."""
+    data = np.repeat(census.extremes[None, :, None], image.channels, axis=-1)
+    if image.kind == "picture":
+        return load_image(data[..., 0] if image.channels == 1 else data)
+    return replace(image, data=data)
