@@ -21,6 +21,7 @@ Method = Literal["fcm", "pcm", "gk", "gmm"]
 _ROUND, _NO_TERMS = np.empty((0, 0, 0)), np.empty(0)
 _NO_OUTPUT = {np.dtype(dtype): np.empty((0, 0), dtype) for dtype in (np.float32, np.float64)}
 _FLOAT32_REACH, _FLOAT64_REACH = 1e12, 1e140  # Scaled values whose squares are safely finite.
+THIN = 1e-3  # The share of a feature's variance that the features before it leave unexplained.
 _OUTLIER_SPREADS = 9  # Three radii: a typicality of 0.1 at m=2.
 
 
@@ -66,7 +67,7 @@ class Clusters:
         if self.covariances is None:
             return False
         unexplained = self.factors[0].diagonal(axis1=1, axis2=2) ** 2
-        return bool((unexplained < 1e-3 * self.covariances.diagonal(axis1=1, axis2=2)).any())
+        return bool((unexplained < THIN * self.covariances.diagonal(axis1=1, axis2=2)).any())
 
     def memberships(self, X: ArrayLike) -> Array:
         """Return how much each row of X belongs to each cluster, shape (n, c).

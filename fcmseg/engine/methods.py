@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fcmseg.engine.accelerate import GRADIENT, POSITION, STEP
-from fcmseg.engine.clusters import Clusters, Method
+from fcmseg.engine.clusters import THIN, Clusters, Method
 from fcmseg.engine.kernel import COST, MASS, OBJECTIVE, SHIFT
 from fcmseg.engine.points import Block, Points
 from fcmseg.image import Array
@@ -94,8 +94,9 @@ def _proportions(mass: Array) -> Array:
     return np.maximum(mass / mass.sum(), _TINY)
 
 
-def _ridge(clusters: Clusters, points: Points) -> Array:
-    share = 1e-6 if points.dtype == np.float32 else 1e-8 if clusters.is_thin else 1e-10
+def _ridge(points: Points) -> Array:
+    # Inverting loses more digits in more dimensions.
+    share = 1e-6 if points.dtype == np.float32 else min(1e-10 * points.dimension**2, 1e-6)
     return share * points.survey.variances
 
 
@@ -103,7 +104,7 @@ def is_spurious(clusters: Clusters, points: Points) -> bool:
     """Whether a Gaussian lies flat on points that share a value, where likelihood has no bound."""
     if clusters.method != "gmm":
         return False
-    flat = clusters.factors[0].diagonal(axis1=1, axis2=2) ** 2 < 4 * _ridge(clusters, points)
+    flat = clusters.factors[0].diagonal(axis1=1, axis2=2) ** 2 < 4 * _ridge(points)
     flat = flat[:, ~flat.all(axis=0)]  # The data itself may lie flat.
     return bool((flat.any(axis=1) & ~flat.all(axis=1)).any())
 
@@ -118,7 +119,7 @@ def _scatter(clusters: Clusters, sums: Array, mass: Array, points: Points) -> Ar
     own = scatter[:, :: d + 1]
     epsilon = 2.0**-52 if clusters.is_thin else points.epsilon
     rounding = 2 * epsilon * (d * own + (survey.high - survey.low) * np.sqrt(own))
-    own += _ridge(clusters, points) + rounding
+    own += _ridge(points) + rounding
     scatter = scatter.reshape(-1, d, d)
     return (scatter + scatter.mT) / 2
 
@@ -158,6 +159,15 @@ def textbook_update(
         shaped[STEP, :, -1] = (np.log(_proportions(mass)) - logarithms) * unit
         shaped[GRADIENT, :, -1] = (clusters.priors * mass.sum() - mass) / unit
     return shaped, math.sqrt(np.square(shaped[STEP]).sum(axis=1).max()), -1
+
+
+def keep_flat_shapes(update: Array, textbook: Array, points: Points) -> None:
+    """Where a guess comes near the ridge, take the `textbook` step, which cannot pass it."""
+    c, d = len(textbook), points.dimension
+    root = (update[POSITION] + update[STEP])[:, d : d + d * d].reshape(c, d, d)
+    least = np.sqrt(np.maximum(100 * _ridge(points), THIN * np.square(root).sum(axis=2)))
+    flat = (root.diagonal(axis1=1, axis2=2) < least).any(axis=1)
+    update[STEP, flat, : d + d * d] = textbook[flat, : d + d * d]
 
 
 def moved(clusters: Clusters, position: Array, points: Points) -> Clusters:

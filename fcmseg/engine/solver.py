@@ -8,7 +8,7 @@ import numpy as np
 from fcmseg.engine.accelerate import POSITION, STEP, Accelerator
 from fcmseg.engine.clusters import Clusters, Iteration, Model
 from fcmseg.engine.kernel import DISTANCES, OBJECTIVE
-from fcmseg.engine.methods import moved, spreads_of, sum_up, textbook_update
+from fcmseg.engine.methods import keep_flat_shapes, moved, spreads_of, sum_up, textbook_update
 from fcmseg.engine.points import Block, Points
 from fcmseg.image import Array
 
@@ -47,7 +47,10 @@ def solve(
             accelerator.forget()
         elif shortcuts and is_smooth and move > noise and sums[0, OBJECTIVE] != 0:
             # At a very large m the objective underflows, and could not refute a guess.
+            textbook = update[STEP].copy()
             move = max(move, accelerator.improve(update))
+            if clusters.covariances is not None:
+                keep_flat_shapes(update, textbook, points)
         else:
             accelerator.forget()
         resting = move <= reach
