@@ -6,6 +6,7 @@ from fcmseg.image import Array
 from fcmseg.palette.cells import Cells, pool
 from fcmseg.palette.histogram import Histogram, with_channels
 from fcmseg.palette.match import match_colors, nearest, squared_errors
+from fcmseg.palette.opacity import SOLID
 from fcmseg.palette.spaces import Space, to_colors, to_points
 from fcmseg.palette.splits import split_centers
 from fcmseg.palette.swaps import rescue_details, reseat_centers
@@ -28,10 +29,14 @@ def fit_palette(
     """At most `c` distinct colors, dark to light, with the `held` ones among them."""
     if len(histogram.colors) <= c and len(exact := distinct_colors(held, histogram.colors)) <= c:
         return _in_order(exact)
-    held = distinct_colors(held, _flats_to_hold(histogram, held, c))
-    if len(held) < c:
-        held = distinct_colors(held, _fit_rest(histogram, held, c, space, seed, dither))
-    return _in_order(_fill_up(held, histogram, c, space))
+    palette = distinct_colors(held, _flats_to_hold(histogram, held, c))
+    if len(palette) < c:
+        palette = distinct_colors(palette, _fit_rest(histogram, palette, c, space, seed, dither))
+    palette = _fill_up(palette, histogram, c, space)
+    opacities = palette[len(held) :, 3:]
+    if opacities.size and palette[:, 3].max() < histogram.colors[:, 3].max() == 255:
+        opacities[opacities.argmax()] = 255  # Opaque pixels need an opaque entry.
+    return _in_order(palette)
 
 
 def _flats_to_hold(histogram: Histogram, held: Array, c: int) -> Array:
@@ -75,11 +80,16 @@ def _fit_rest(
 
 
 def _snap(palette: Array, histogram: Histogram, weights: Array, labels: Array) -> None:
-    """Make exact what holds most of a cluster: full opacity, or one flat color."""
+    """Make exact what a cluster mostly is: fully opaque, or one flat color."""
     halves = np.bincount(labels, weights, len(palette)) / 2
     if histogram.channels == 4:
         opaque = np.bincount(labels, weights * (histogram.colors[:, 3] == 255), len(palette))
-        palette[(opaque > halves) | ((opaque > 0) & (opaque == opaque.max())), 3] = 255
+        palette[opaque > halves, 3] = 255
+        # Opaque pixels take only opaque entries, so a few of them can outweigh the rest.
+        if len(solid := palette[palette[:, 3] == 255]):
+            detour = squared_errors(palette, solid[match_colors(palette, solid, "rgb")])
+            filling = squared_errors(palette, palette | SOLID)
+            palette[opaque * (detour - filling) > (2 * halves - opaque) * filling, 3] = 255
     main = histogram.flat[weights[histogram.flat] > halves[labels[histogram.flat]]]
     palette[labels[main]] = histogram.colors[main]
 

@@ -1,8 +1,9 @@
 """Colors and palettes as people write them: hex lists, tables, JSON, CSS and GIMP palettes."""
 
+import csv
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ _FUNCTION = re.compile(r"(rgb|hsl)a?\(([^()]*)\)")
 _MARKED = re.compile(
     r"(?:#|\b0x)\w+|\b(?:(?:rgb|hsl)a?|hwb|(?:ok)?l(?:ab|ch)|color)\([^)]*\)", re.I
 )
+_MISTYPED = re.compile(r"(?=.*\d)(\w{3,8}|[-+\d\s,;.]+)")  # No title, so not to be passed over.
+_CHANNEL_NAMES = ("r", "g", "b"), ("red", "green", "blue")
 _SEPARATORS = re.compile(r"""[\s,;|"'()\[\]]+""")
 
 
@@ -57,7 +60,9 @@ def read_colors(path: Path) -> list[Color]:
             raise InputError("it holds no colors: list hex codes such as #1e90ff, one a line")
     except OSError as error:
         raise InputError(f"cannot read the palette {path}: {error.strerror}") from error
-    except ValueError as error:
+    except json.JSONDecodeError as error:
+        raise InputError(f"the palette {path} is not valid JSON: {error}") from error
+    except (InputError, csv.Error) as error:
         raise InputError(f"cannot read the palette {path}: {error}") from error
     return colors
 
@@ -84,7 +89,7 @@ def _json_colors(node: Any) -> Iterator[Color]:
     """Walk lists of colors, records with a color, and names mapped to either."""
     if isinstance(node, dict):
         fields = {key.lower(): value for key, value in node.items()}
-        for keys in ("r", "g", "b"), ("red", "green", "blue"):
+        for keys in _CHANNEL_NAMES:
             if all(key in fields for key in keys):
                 yield parse_color([fields[key] for key in keys])
                 return
@@ -110,35 +115,61 @@ def _style_colors(text: str) -> Iterator[Color]:
 
 
 def _listed_colors(text: str) -> Iterator[Color]:
-    """Read colors line by line. Titles and headers may stand before the first."""
-    lines = text.splitlines()
-    heading = text.lstrip().lower()
+    """Read colors line by line. Titles and a table's header may stand before the first."""
+    heading, lines = text.lstrip().lower(), text.rstrip().splitlines()
     numbers_only = heading.startswith(("gimp palette", "jasc-pal"))
     opacity_first = heading.startswith((";paint.net", "; paint.net"))
-    begun = False
-    for number, line in enumerate(map(str.strip, lines), 1):
+    begun, read_row = False, None
+    for number, line in enumerate(lines, 1):
         words = [word for word in _SEPARATORS.split(line) if word]
-        if not words or re.match(r"//|#(\s|$)|#\w*:|;[^;#]*$", line):
+        if not words or re.match(r"\s*(//|#(\s|$)|#\w*:|;[^;#]*$)", line):
             continue
         found: list[Any]
         if numbers_only:
-            if line[0] == "#" or not (begun or (len(words) > 2 and words[0].isdecimal())):
+            if words[0][0] == "#" or not (begun or (len(words) > 2 and words[0].isdecimal())):
                 continue
-            found = [[int(word) if word.isdecimal() else word for word in words[:3]]]
+            found = [[_as_number(word) for word in words[:3]]]
         elif opacity_first:
-            found = [line[2:] + line[:2]]
+            found = [words[0][2:] + words[0][:2]]
+        elif read_row:
+            found = [read_row(line)]
+        elif not begun and number < len(lines) and (read_row := _row_reader(line)):
+            continue
         else:
             found = _MARKED.findall(line) or _unmarked_colors(words)
+        if not found and (begun or _MISTYPED.fullmatch(line.strip())):
+            found = [line.strip()]
         try:
-            yield from map(parse_color, found or ([line] if begun or _may_be_code(line) else []))
+            yield from map(parse_color, found)
         except InputError as error:
             raise InputError(f"line {number}: {error}") from None
         begun = begun or bool(found)
 
 
-def _may_be_code(line: str) -> bool:
-    """Tell a mistyped color, which must not be passed over, from a title."""
-    return bool(re.fullmatch(r"(?=.*\d)(\w{3,8}|[-+\d\s,;.]+)", line))
+def _row_reader(header: str) -> Callable[[str], Any] | None:
+    """If this line names the columns that hold a color, return what picks it from a row."""
+    delimiter = max(" ,;\t|", key=lambda mark: header.count(mark) if mark != " " else 0.5)
+
+    def cells(line: str) -> list[str]:
+        row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        return [cell.strip() for cell in row]
+
+    names = [name.lower() for name in cells(header)]
+    is_table = delimiter != " " or len(names) == 1
+    if "hex" in names and is_table:
+        return lambda line: (cells(line) + [""] * len(names))[names.index("hex")]
+    for keys in _CHANNEL_NAMES:
+        if set(keys) <= set(names):
+            columns = [names.index(key) for key in keys]
+            return lambda line: [_as_number((cells(line) + [""] * len(names))[i]) for i in columns]
+    return None
+
+
+def _as_number(word: str) -> float | str:
+    try:
+        return int(word) if word.isdecimal() else float(word)
+    except ValueError:
+        return word
 
 
 def _unmarked_colors(words: list[str]) -> list[Any]:

@@ -14,6 +14,8 @@ FILES = {
     "titled.txt": "Brand colors 2024\n\n# a comment\nbrick: #ff0000\nink 0x112233\n\n",
     "table.csv": 'name;hex;share\n"brick";"#ff0000";0,5\n;;\nink;#112233;0,5\n',
     "numbers.csv": "r,g,b\n255,0,0\n17, 34, 51\n",
+    "columns.csv": 'id,name,Blue,Green,Red\n1,"a, b",0,0,255.0\n2,facade,51,34,1.7e1\n',
+    "spelled.tsv": "red\tgreen\tblue\n255\t0\t0\n17\t34\t51\n",
     "names.txt": "red\nrgb(17, 34, 51)\n",
     "paint.txt": ";paint.net Palette File\n;Colors: 2\nFFFF0000\nFF112233\n",
     "gimp.GPL": "GIMP Palette\nName: 1 2 3\n#note\n255   0   0\t#00ff00\n 17 34 51 A 1\n",
@@ -39,6 +41,8 @@ def test_palette_files_as_people_have_them(name, tmp_path):
     [
         ("typo.txt", b"#ff0000\n#ff00g0\n", "line 2: '#ff00g0' is not a color"),
         ("first.hex", b"ff00g0\n112233\n", "line 1"),
+        ("gap.csv", b"r,g,b\nNaN,0,0\n1,2,3\n", "line 2"),
+        ("cell.csv", b"name,hex\nbrick,ff00g0\nink,112233\n", "line 2"),
         ("short.hex", b"112233\nff000\n", "line 2"),
         ("range.gpl", b"GIMP Palette\n300 0 0\n", r"line 2: \[300, 0, 0\]"),
         ("fractions.json", b"[[0.5, 0.2, 1.0]]", "whole numbers"),

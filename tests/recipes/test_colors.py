@@ -107,6 +107,18 @@ def test_opaque_stays_opaque_and_clear_stays_clear(c, dither):
     assert not result.image[source[..., 3] == 0].any()
 
 
+def test_a_few_opaque_pixels_stay_opaque_in_a_faint_picture():
+    source = np.dstack([photo(), np.full((160, 200), 40, np.uint8)])
+    source[:, :120], source[0, 0] = (9, 9, 9, 40), (9, 9, 9, 255)
+    assert quantize(source, 2).image[0, 0, 3] == 255
+
+
+def test_an_opaque_rim_keeps_its_colors():
+    source = np.dstack([photo(), np.tile(np.linspace(1, 255, 200).astype(np.uint8), (160, 1))])
+    source[..., 0] = np.arange(160)[:, None] * 1.5
+    assert np.abs(quantize(source).image[:, -1] - source[:, -1].astype(int)).mean() < 8
+
+
 def test_partial_opacity_is_quantized_and_written():
     source = icon()
     result = quantize(source)
