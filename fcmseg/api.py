@@ -48,7 +48,8 @@ def segment(
         Limits such as 4 and "512M". The result does not depend on them.
     **options
         The command's other options, under the same names: `m`, `method`, `preset`, `space`,
-        `smooth`, `bias`, `contrast`, `margin`, `seed`, `channel_axis`.
+        `features`, `bands`, `standardize`, `min_size`, `smooth`, `bias`, `contrast`, `margin`,
+        `seed`, `channel_axis`.
 
     Examples
     --------

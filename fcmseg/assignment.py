@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,9 @@ class Assignment:
 
     @cached
     def soft(self) -> Soft:
-        return Soft(self.layout, self.model.c, self.soft_rows or self._memberships)
+        # No bound method: that cycle would keep the image until the garbage collector next ran.
+        memberships = partial(_memberships, self.model, self.points)
+        return Soft(self.layout, self.model.c, self.soft_rows or memberships)
 
     @cached
     def ranking(self) -> Ranking:
@@ -60,5 +63,6 @@ class Assignment:
     def inside(self) -> Mask:
         return self.layout.paint(np.ones(self.layout.rows, bool))
 
-    def _memberships(self, rows: slice) -> Array:
-        return self.model.memberships(self.points.read(rows)).T
+
+def _memberships(model: ImageModel, points: RowPoints, rows: slice) -> Array:
+    return model.memberships(points.read(rows)).T

@@ -64,12 +64,13 @@ class Sources:
         if self.channels:
             image = _stacked([image, *(beside(load_aligned, scan) for scan in self.channels)])
         priors = [beside(load_aligned, prior).data for prior in self.priors]
-        return Scene(
+        scene = Scene(
             image,
             beside(load_mask, self.mask),
             beside(load_mask, self.exclude, allow_empty=True),
             np.concatenate(priors, axis=-1) if priors else None,
         )
+        return _ranged_within(scene)
 
     def origin(self, options: Options, scene: Scene | None = None) -> dict[str, Any]:
         """All that decides the result. Sources that are not files need their `scene`."""
@@ -140,6 +141,17 @@ def _described(source: Any, contents: Any) -> dict[str, Any]:
 
 def _contents(image: Image) -> list[Array | None]:
     return [image.data, image.valid, image.alpha, image.affine]
+
+
+def _ranged_within(scene: Scene) -> Scene:
+    """What a mask leaves out, such as a hot pixel, must not set a deep picture's white."""
+    image, masked = scene.image, scene.mask is not None or scene.exclude is not None
+    if not masked or image.value_range is None or image.data.dtype == np.uint8:
+        return scene
+    from fcmseg.load.picture import picture_image
+
+    value_range = picture_image(image.data, valid=scene.inside, borrowed=True).value_range
+    return replace(scene, image=replace(image, value_range=value_range))
 
 
 def _stacked(images: list[Image]) -> Image:

@@ -24,7 +24,7 @@ class Census:
     digest
         A fingerprint of their values and masks.
     extremes
-        The least and the greatest value inside; of a picture, whose range ignores masks, of all.
+        The least and the greatest value inside, which set the range of a color space.
     count, corners, first
         How many elements are inside, the two corners of the box around them, and one of them.
     table
@@ -44,9 +44,8 @@ class Census:
         data = np.ascontiguousarray(image.data)
         parts = [data.data] if inside is None else [data.data, np.packbits(inside).data]
         digest = fingerprint([repr((tile.region, data.dtype)).encode(), *parts])
-        counted = image.valid if image.kind == "picture" else inside
         extremes = _extremes(
-            data.ravel() if counted is None else MaskLayout(counted).gather(data).ravel()
+            data.ravel() if inside is None else MaskLayout(inside).gather(data).ravel()
         )
         inside = np.broadcast_to(True, image.shape) if inside is None else inside
         corners = np.array([[cut.start, cut.stop - 1] for cut in tile.region]).T
