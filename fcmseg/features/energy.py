@@ -21,7 +21,7 @@ LEVELS = 3
 _HALO = 2
 _BLUR = 0.85  # Before halving, against aliasing.
 _LEAST_KNOWN = 0.4  # Of a coarser element. With less it would lie mostly outside.
-_TILE_VALUES = 1 << 18
+_TILE_VALUES = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _measure_level(
     side = (_TILE_VALUES / channels) ** (1 / max(len(axes), 1))
     sides = [max(int(side) // size, 4) if a in axes else 1 for a, size in enumerate(cell)]
     tiles = itertools.product(*map(blocks, cells, sides))
-    map_blocks(measure, tiles, bytes_each=64 * _TILE_VALUES)
+    map_blocks(measure, tiles, bytes_each=256 * _TILE_VALUES)
     return smaller
 
 

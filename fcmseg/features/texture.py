@@ -22,6 +22,7 @@ _SHRINKAGE = 0.05  # Toward the mean variance, lest a direction without noise be
 _LEAST_VARIANCE = 0.02**2
 _HOPS = (8 / 3, 4 / 3, 2 / 3) * 2  # In pooling widths.
 _TOLERANCE = 4.0
+_STEPS = 1024
 _BLOCK_CELLS = 1 << 15
 
 
@@ -65,7 +66,9 @@ class Texture:
             paired[paired] = present[*beside[:, paired]]
             changes.append(sample[:, paired] - _centered(pooled[:, *beside[:, paired]], mean))
         change = np.concatenate(changes, axis=1)
-        alike = np.argsort(np.square(change).sum(axis=0), kind="stable")
+        sizes = np.square(change).sum(axis=0)
+        # A blank background says nothing about how textures vary.
+        alike = np.argsort(sizes, kind="stable")[np.sum(sizes < _LEAST_VARIANCE) :]
         noise, axes = np.linalg.eigh(_covariance(change[:, alike[: int(_WITHIN * len(alike))]]))
         whitening = axes / np.sqrt(noise + _SHRINKAGE * noise.mean() + _LEAST_VARIANCE)
         _, principal = np.linalg.eigh(whitening.T @ _covariance(sample) @ whitening)
@@ -90,7 +93,8 @@ class Texture:
         for hop in _HOPS:
             for axis, width in _widths(Pyramid(self.aspect)).items():
                 _average_alike(grid, present, axis, round(hop * width))
-        return grid
+        grid *= _STEPS  # Rounding errors must not pass for classes.
+        return np.divide(np.rint(grid, out=grid), _STEPS, out=grid)
 
 
 def pool(energies: Array, pyramid: Pyramid) -> Array:

@@ -19,6 +19,8 @@ from fcmseg.recipes.fitting import applied, classes_wanted, fit_classes
 
 Extras = dict[str, Callable[[], Array]]
 
+_MISFIT_SAMPLE = 2048
+
 
 def segment_values(scene: Scene, options: Options, stored: ImageModel | None) -> Assignment:
     image, inside, c = with_bands(scene.image, options.bands), scene.inside, classes_wanted(options)
@@ -34,7 +36,7 @@ def segment_values(scene: Scene, options: Options, stored: ImageModel | None) ->
     if options.weights.keys() == {"color"}:
         layout, points = feature_rows(data, inside, space, c)
     else:
-        from fcmseg.features.mixture import mixed_rows
+        from fcmseg.features.mixing import mixed_rows
 
         whole = np.ones(image.shape, bool) if inside is None else np.ascontiguousarray(inside)
         layout = (elements := Elements(whole)).layout
@@ -42,7 +44,9 @@ def segment_values(scene: Scene, options: Options, stored: ImageModel | None) ->
         points = held_if_affordable(points)
 
     model, details, notes = (
-        (applied(stored, points), {}, ()) if stored else fit_classes(points, space, options)
+        (applied(stored, points), {}, _misfit(stored, points))
+        if stored
+        else fit_classes(points, space, options)
     )
 
     if space.has_color:
@@ -87,6 +91,14 @@ def with_bands(image: Image, bands: tuple[int, ...] | None) -> Image:
 def space_for(image: Image, options: Options) -> FeatureSpace:
     has_colors = options.preset == "photo" and not (options.bands and len(options.bands) == 2)
     return FeatureSpace.of(image, options.space or ("lab" if has_colors else "values"))
+
+
+def _misfit(model: ImageModel, points: RowPoints) -> tuple[str, ...]:
+    sample = points.sample(_MISFIT_SAMPLE, 0)
+    share = np.average(model.outliers(sample.read(slice(None))), weights=sample.weights)
+    if share <= 0.5:
+        return ()
+    return (f"about {share:.0%} of it is far from every class: is it in the model's units?",)
 
 
 def _mean_values(model: ImageModel, points: RowPoints, read: Callable[[slice], Array]) -> Array:
