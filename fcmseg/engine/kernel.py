@@ -164,24 +164,24 @@ def _fuzzy_rule(
 
 @lean_routine
 def _possibilistic_rule(
-    relative: Array, eta: Array, m: float, raised: bool, count: int, point: Array, strength: Array
+    squared: Array, eta: Array, m: float, raised: bool, count: int, point: Array, strength: Array
 ) -> float:
-    """With t at its optimum, t^m d^2 + eta (1 - t)^m is d^2 t^(m-1)."""
-    objective = zeros(point)
-    for i in range(0, count, lanes(point)):
-        cost = zeros(point)
-        for j in range(len(relative)):
-            odds = distance = load(relative, j, i)
-            if m != 2:
-                logarithm = log2(distance) * (1 / (m - 1))
-                odds = exp2(minimum(logarithm, zeros(point) + 90))
-            discount = typicality = 1 / (1 + odds)
-            if m != 2:
+    """With t at its optimum, t^m d^2 + eta (1 - t)^m is d^2 t^(m-1), which never exceeds eta."""
+    objective = wide_zeros(point)
+    for j in range(len(squared)):
+        reach = wide_zeros(point) + eta[j]
+        for i in range(0, count, wide_lanes(point)):
+            distance = wide_load(squared, j, i)
+            if m == 2:
+                discount = typicality = reach / (reach + distance)
+            else:
+                logarithm = log2(distance * (1 / eta[j])) * (1 / (m - 1))
+                typicality = 1 / (1 + exp2(minimum(logarithm, wide_zeros(point) + 90)))
                 discount = exp2(log2(typicality) * (m - 1))
             store(strength, j, i, typicality * discount if raised else typicality)
-            cost += distance * discount * eta[j]
-        store(point, _GAIN, i, zeros(point) + 1)
-        objective += cost * load(point, _WEIGHT, i)
+            objective += minimum(distance * discount, reach) * wide_load(point, _WEIGHT, i)
+    for i in range(0, count, wide_lanes(point)):
+        store(point, _GAIN, i, wide_zeros(point) + 1)
     return total(objective)
 
 
@@ -325,11 +325,12 @@ def sweep(
         if task == DISTANCES:
             _emit(squared, count, out, offset + start)
             continue
-        for j in range(len(terms)):
+        ranks = rule == HARD or shaped or task == LABELS
+        for j in range(len(terms) if ranks else 0):
             factor, constant = (1 / terms[j], 0.0) if rule == POSSIBILISTIC else (1.0, terms[j])
             for i in range(0, count, wide_lanes(x)):
                 store(squared, j, i, wide_load(squared, j, i) * factor + constant)
-        if rule != FUZZY or shaped or task == LABELS:
+        if ranks:
             _find_nearest(squared, count, point)
         if task == LABELS:
             _emit(point[_LABEL:], count, out, offset + start)

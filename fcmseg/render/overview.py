@@ -32,18 +32,12 @@ def draw_overview(
     corrected: Array | None = None,
 ) -> Array:
     """The input, labels, highlight, each soft map and a legend, as RGB. Only the mask shows."""
-    index = soft.layout.index
     side = _SLICE_SIDE if sum(length > 1 for length in image.shape) > 2 else _PICTURE_SIDE
-    views = choose_views(image, index, side)
+    views, seen = _views_and_rows(image, soft.layout.index, side)
     scale = side / max(max(view.extent) for view in views)
-    seen = np.concatenate([view.of(index).ravel() for view in views]).astype(np.intp)
     inside = seen > 0
-    is_seen = np.zeros(soft.layout.rows + 1, bool)
-    is_seen[seen] = True
-    rows = np.flatnonzero(is_seen[1:])
-    place = np.zeros(len(is_seen), np.uint32)
-    place[rows + 1] = np.arange(1, len(rows) + 1)
-    place = place[seen]
+    rows, place = np.unique(np.append(seen, 0), return_inverse=True)  # 0 is always first.
+    rows, place = rows[1:] - 1, place[:-1]
 
     def spread(by_row: Array) -> Array:
         return np.concatenate([np.zeros(1, by_row.dtype), by_row]).take(place)
@@ -60,14 +54,11 @@ def draw_overview(
     by_label = np.concatenate([np.zeros((1, 3), np.uint8), colors])
     panels = [
         ("input", source),
-        *(
-            []
-            if corrected is None
-            else [("bias corrected", shown(corrected.reshape(image.data.shape)))]
-        ),
         ("labels", by_label.take(spread(ranking.first[rows]), axis=0)),
         (f"between classes: {summary['between_share']:.1%}", highlight),
     ]
+    if corrected is not None:
+        panels.insert(1, ("bias corrected", shown(corrected.reshape(*image.shape, -1))))
     pictures = [(caption, _panel(pixels, views, scale)) for caption, pixels in panels]
     scale *= min(1, math.sqrt(_FULL_SIZE_CLASSES / soft.c))
     pictures += [
@@ -78,6 +69,11 @@ def draw_overview(
         chart = draw_choice(summary["choice"], soft.c, (_PICTURE_SIDE, 256), _font(), _INK)
         pictures.append(("choosing c, each index over its own range", chart))
     return np.asarray(_sheet(pictures, colors, *_legend(summary)))
+
+
+def _views_and_rows(image: Image, index: Array, side: int) -> tuple[list[View], Array]:
+    views = choose_views(image, index, side)
+    return views, np.concatenate([view.of(index).ravel() for view in views]).astype(np.intp)
 
 
 def _legend(summary: Summary) -> tuple[list[str], list[str]]:
