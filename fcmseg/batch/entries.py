@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from fcmseg.batch.naming import is_summary
 from fcmseg.errors import InputError
 from fcmseg.load.names import is_zarr_name
+from fcmseg.options import SETTINGS
 from fcmseg.summary import SUMMARY_NAME, Summary, checksum, read_summary
 
 _SIZES = ("volume_ml", "volume", "area")
-_SETTINGS = ("preset", "method", "c", "m", "margin", "smooth", "bias")
+_SETTINGS = ("preset", "method", "c", "m", "margin", *SETTINGS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,10 +82,7 @@ def read_entries(out: Path, *, deep: bool) -> Iterator[Entry]:
         searched = deep or folder == out
         folders[:] = [name for name in folders if searched and not _is_opaque(folder / name)]
         for name in files if folder != out else ():
-            shares_folder = name.startswith("sub-") and name.endswith(f"_{SUMMARY_NAME}")
-            if (name == SUMMARY_NAME or shares_folder) and (
-                entry := read_entry(out, folder / name)
-            ):
+            if is_summary(folder / name) and (entry := read_entry(out, folder / name)):
                 yield entry
 
 

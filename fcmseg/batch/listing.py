@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from fcmseg.batch.naming import folded, name_fault
+from fcmseg.batch.naming import folded, is_folder, name_fault
 from fcmseg.errors import InputError
 from fcmseg.load.names import suffix
 
@@ -98,6 +98,8 @@ def _is_comment(cells: list[str]) -> bool:
 def _row(folder: Path, header: list[str], cells: list[str]) -> Listed:
     if any(cells[len(header) :]):
         raise InputError("it has more cells than the header; put a cell with a comma in quotes")
+    if any("\0" in cell for cell in cells):
+        raise InputError("it holds a NUL character; type the line again")
     given: dict[str, list[str]] = {role: [] for role in _COLUMNS}
     for heading, cell in zip(header, cells, strict=False):
         role = _role(heading)
@@ -111,6 +113,8 @@ def _row(folder: Path, header: list[str], cells: list[str]) -> Listed:
     scans = tuple(path for cell in given["scans"] for path in _paths(folder, cell))
     if not scans:
         raise InputError("it names no scan; fill one in, or remove the line")
+    for scan in filter(is_folder, scans):
+        raise InputError(f"{scan} is a folder; name a file in it")
     mask, exclude = (
         _path(folder, given[role][0]) if given[role] else None for role in ("mask", "exclude")
     )

@@ -1,6 +1,7 @@
 """Finding a run's inputs, and giving each a name of its own."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -52,8 +53,9 @@ def _walk(folder: Path, out: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     """`above` holds where the enclosing folders really lie, so that no link leads in circles."""
     above = (*above, folder.resolve())
     try:
-        written = _written_in(folder)
-        entries = [entry for entry in sorted(folder.iterdir()) if entry.name not in written]
+        entries = sorted(folder.iterdir())
+        written = {name for entry in entries if is_summary(entry) for name in _maps_of(entry)}
+        entries = [entry for entry in entries if entry.name not in written]
         kept = [entry for entry in entries if is_folder(entry) or is_readable_name(entry)]
     except OSError:
         yield folder
@@ -67,17 +69,23 @@ def _walk(folder: Path, out: Path, above: tuple[Path, ...]) -> Iterator[Path]:
                 yield from _walk(entry, out, above)
 
 
-def _written_in(folder: Path) -> Collection[str]:
+def is_summary(path: Path) -> bool:
+    """Whether this is the name of a summary, in a result's own folder or in a BIDS dataset."""
+    name = path.name
+    return name == SUMMARY_NAME or (name.startswith("sub-") and name.endswith(f"_{SUMMARY_NAME}"))
+
+
+def _maps_of(summary: Path) -> Collection[str]:
     """The maps of a result. Other images beside them are the user's, and count."""
     with suppress(OSError, InputError):
-        return read_summary(folder / SUMMARY_NAME).get("files") or ()
+        return read_summary(summary).get("files") or ()
     return ()
 
 
 def name_fault(name: str) -> str | None:
     """Why a name that the user chose cannot be a result's folder."""
-    if "/" in name or "\\" in name or not name.strip(". ") or not name.isprintable():
-        return f"{name!r} is not a plain folder name"
+    if re.search(r"[/\\\x00-\x1f]", name) or not name.strip(". "):
+        return f"{name!r} is not a plain folder name: leave out slashes and control characters"
     if folded(name) in _RESERVED:
         return f"{name!r} is the name of one of fcmseg's own files"
     return None

@@ -1,5 +1,6 @@
 """The one runner: a job for each input, side by side, where one failure stops nothing else."""
 
+import gc
 import math
 import os
 import threading
@@ -12,6 +13,8 @@ from typing import Any, Literal, Protocol, TypeVar
 from fcmseg.errors import FcmsegError
 from fcmseg.load.names import is_zarr_name
 from fcmseg.parallel import limits, map_blocks, memory_budget, thread_count
+
+_LEAST_GARBAGE, _MOST_GARBAGE = 1 << 18, 1 << 25  # Bytes: of one job, and between collections.
 
 
 class Task(Protocol):
@@ -51,10 +54,8 @@ def run(
     with its share of the memory budget, and an input that needs more memory takes more threads:
     a large one runs alone, without slowing the small ones before and after it.
     """
-    if len(tasks) == 1 or thread_count() == 1:
-        for task in tasks:
-            report(attempt(job, task))
-        return
+    if len(tasks) == 1:
+        return report(attempt(job, tasks[0]))
 
     from fcmseg.batch.footprint import memory_needed
 
@@ -62,11 +63,19 @@ def run(
     share = max(memory_budget() // threads, 1)
     least = max(threads // max(len(tasks), 1), 1)
     pool = _Shares(threads)
+    uncollected = 0.0
 
     def one(task: AnyTask) -> None:
-        count = max(math.ceil(min(memory_needed(task.path) / share, threads)), least)
+        nonlocal uncollected
+        needed = memory_needed(task.path)
+        count = max(math.ceil(min(needed / share, threads)), least)
         with pool.taken(count), limits(count, count * share):
             report(attempt(job, task))
+            # Python counts objects, not bytes: it would leave arrays in cycles for many inputs.
+            uncollected += max(needed, _LEAST_GARBAGE)
+            if uncollected > _MOST_GARBAGE:
+                uncollected = 0
+                gc.collect()
 
     with limits(threads // least):
         map_blocks(one, tasks)

@@ -7,7 +7,7 @@ files, and the failures, which leave no result to read. Jobs take turns at it un
 import json
 import os
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from typing import Any
 from fcmseg.batch.entries import Entry, natural, read_entries, read_entry, result_name
 from fcmseg.batch.naming import LEDGER_NAME, REPORT_NAME, TABLE_NAME, absolute
 from fcmseg.batch.page import write_page
+from fcmseg.batch.seal import seal, sealed
 from fcmseg.batch.segmenting import SegmentTask
 from fcmseg.batch.table import write_table
 from fcmseg.batch.unusual import find_unusual
@@ -33,8 +34,11 @@ class Tally:
     failed: int
 
 
-def record_failures(out: Path, messages: Mapping[SegmentTask, str]) -> None:
-    """Note why each task failed, or "" that it did not, beside what other jobs have noted."""
+def record_failures(out: Path, messages: Mapping[SegmentTask, str], *searched: Path) -> None:
+    """Note why each task failed, or "" that it did not, beside what other jobs have noted.
+
+    `searched` are folders in which the job found further inputs, whose paths must not be noted.
+    """
     if not (any(messages.values()) or (out / LEDGER_NAME).exists()):
         return
     folders = {_hashed(folder): folder for folder in {task.path.parent for task in messages}}
@@ -51,7 +55,7 @@ def record_failures(out: Path, messages: Mapping[SegmentTask, str]) -> None:
                 failures[name] = {
                     "input": task.path.name,
                     "folder": _hashed(task.path.parent) if os.path.lexists(task.path) else None,
-                    "message": _without_folders(message, task),
+                    "message": _without_folders(message, task, searched),
                     "earlier": earlier and earlier.checksum,
                 }
 
@@ -80,11 +84,14 @@ def publish(
         if not entries:
             raise InputError(f"{out} holds no results; name the folder that was given as -o")
         unusual = find_unusual(entries)
-        written = ledger["files"]
-        report = out / REPORT_NAME
-        is_ours = report.is_file() and fingerprint_files(report) == written.get(REPORT_NAME)
+        written, report = ledger["files"], out / REPORT_NAME
+        for name, untouched in sealed(report).items():
+            if name not in written or _content(out / name) == untouched:
+                written[name] = untouched
+        is_ours = report.is_file() and _content(report) == written.get(REPORT_NAME)
         write_table(staged / TABLE_NAME, entries, unusual)
         write_page(staged / REPORT_NAME, entries, unusual, out, report if is_ours else None)
+        seal(staged / REPORT_NAME, staged / TABLE_NAME)
         refusals = [
             _offer(staged / name, out / name, written, overwrite, inputs)
             for name in (TABLE_NAME, REPORT_NAME)
@@ -112,7 +119,7 @@ def _offer(
     new: Path, old: Path, written: dict[str, str], overwrite: bool, inputs: Container[Path]
 ) -> str:
     """Leave `new` staged only if it must and may replace `old`. Returns why it may not."""
-    content, found = fingerprint_files(new), old.is_file() and fingerprint_files(old)
+    content, found = fingerprint_files(new), _content(old)
     refusal = ""
     if os.path.lexists(old) and found != content:
         if old in inputs:
@@ -126,6 +133,10 @@ def _offer(
     if refusal or found == content:
         new.unlink()
     return refusal
+
+
+def _content(file: Path) -> str | None:
+    return fingerprint_files(file) if file.is_file() else None
 
 
 @contextmanager
@@ -162,11 +173,11 @@ def _hashed(folder: Path) -> str:
     return fingerprint([os.fsencode(os.path.realpath(folder))])
 
 
-def _without_folders(message: str, task: SegmentTask) -> str:
+def _without_folders(message: str, task: SegmentTask, searched: Sequence[Path]) -> str:
     """The message with files by name alone: a report gets passed on, and paths name people."""
-    paths = [*task.sources.paths(), task.folder]
+    paths = [*task.sources.paths(), task.folder, *(folder / "file" for folder in searched)]
     forms = {form for path in paths for form in (path, absolute(path), path.resolve())}
     folders = {os.path.join(folder, "") for form in forms for folder in form.parents}  # noqa: PTH118
     folders |= {repr(folder)[1:-1] for folder in folders}  # As libraries quote them.
-    longest_first = sorted(folders, key=len, reverse=True)
-    return re.sub(rf"(?<![\w./])(?:{'|'.join(map(re.escape, longest_first))})(?=\S)", "", message)
+    known = "|".join(map(re.escape, sorted(folders - {"/"}, key=len, reverse=True)))
+    return re.sub(rf"(?<![\w./])(?:{known}|/(?:[^\s/]+/)*)(?=\S)", "", message)

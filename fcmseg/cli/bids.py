@@ -82,7 +82,7 @@ def bids(
     elif tasks:
         if masks and not masks.is_dir():
             raise InputError(f"{masks}: there is no such folder; check --masks")
-        options = replace(options, preset="brain", c=None, contrast=options.contrast or "t1")
+        options = replace(options, preset="brain", c=None)
         job = BidsJob(options, MAPS, overwrite, Inputs(scans), dataset=dataset, masks=masks)
         describe_dataset(out)
-        record_failures(out, run_tasks(console, tasks, job, scheduler))
+        record_failures(out, run_tasks(console, tasks, job, scheduler), masks or dataset)

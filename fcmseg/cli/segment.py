@@ -113,10 +113,13 @@ def _tasks(
     from fcmseg.batch.naming import distinct_names, find_inputs, name_fault
     from fcmseg.batch.segmenting import SegmentTask
     from fcmseg.sources import Sources
+    from fcmseg.write.staging import Inputs
 
     if name is not None and (fault := name_fault(name)):
         raise OptionError(f"--name: {fault}; -o says where results go")
-    named = [(name, Sources(file, **beside)) for file in find_inputs(paths, out)]
+    helpers = Inputs(Sources(None, **beside).paths())  # A mask may lie among the images.
+    files = [file for file in find_inputs(paths, out) if file not in helpers or file in paths]
+    named = [(name, Sources(file, **beside)) for file in files or paths]
     if listing:
         from fcmseg.batch.listing import read_listing
 

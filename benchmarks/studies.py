@@ -1,0 +1,91 @@
+"""The small pictures are 192×128 crops of the Kodak photos, segmented with the defaults.
+
+The interrupted run is killed with SIGKILL once half of its results are there. Finished work
+counts as repeated if any of its files has another inode or time stamp after the rerun. Memory is
+the peak resident size of the whole command, table and report included.
+"""
+
+import csv
+import itertools
+import json
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from PIL import Image
+
+from benchmarks.harness import FCMSEG, Bench, Row, command_cost, duration, speed_row
+from fcmseg.summary import fingerprint_files
+
+TITLE = "Whole studies"
+
+_CROP = 192, 128
+_COUNT, _LARGER = 200, 800
+
+
+def measure(bench: Bench) -> Iterator[Row]:
+    small, large = _pictures(bench, "small", _COUNT), _pictures(bench, "large", _LARGER)
+    alone = bench.fcmseg(next(small.iterdir()))
+    batch = bench.fcmseg(small, repeats=1)
+    case = f"{_COUNT} pictures, with table and report"
+    yield speed_row(case, batch.seconds, f"{_COUNT} × one command", _COUNT * alone.seconds, None)
+    one_thread = bench.fcmseg(small, "--threads", 1, repeats=1)
+    yield speed_row("The same, against one thread", batch.seconds, "", one_thread.seconds, None)
+    rerun = command_cost([FCMSEG, small, "-o", bench.scratch / "out", "--quiet"])
+    yield Row("The same again, with nothing to do", duration(rerun.seconds))
+
+    larger = bench.fcmseg(large, repeats=1)
+    ratio = larger.megabytes / batch.megabytes
+    yield Row(
+        f"Peak memory, {_LARGER} pictures",
+        f"{larger.megabytes:.0f} MB",
+        f"{_COUNT} pictures {batch.megabytes:.0f} MB",
+        f"{ratio:.2f}×",
+        "≤ 1.1×",
+        ratio <= 1.1,
+    )
+    size = (bench.scratch / "out" / "report.html").stat().st_size
+    yield Row(f"Size of the report, {_LARGER} pictures", f"{size / 2**20:.1f} MB")
+    yield _interrupted(small, bench.scratch / "killed")
+
+
+def _pictures(bench: Bench, name: str, count: int) -> Path:
+    (folder := bench.scratch / name).mkdir()
+    photos = [Image.open(path).convert("RGB") for path in bench.photos()]
+    for number, photo in zip(range(count), itertools.cycle(photos)):
+        left, top = number * 37 % (photo.width - _CROP[0]), number * 53 % (photo.height - _CROP[1])
+        crop = photo.crop((left, top, left + _CROP[0], top + _CROP[1]))
+        crop.save(folder / f"{number:03}.png", compress_level=1)
+    return folder
+
+
+def _interrupted(folder: Path, out: Path) -> Row:
+    corrupt = folder / "042.png"
+    corrupt.write_bytes(corrupt.read_bytes()[:2000])
+    command = [FCMSEG, str(folder), "-o", str(out), "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        for _ in range(_COUNT // 2):
+            process.stdout.readline()
+        process.kill()
+    finished = _stamps(out)
+    subprocess.run(command, capture_output=True, check=False)
+    repeated = len({file.parent for file, _ in finished.items() - _stamps(out).items()})
+    whole = sum(map(_is_whole, out.glob("*/summary.json")))
+    with (out / "results.tsv").open(encoding="utf-8") as table:
+        rows = csv.DictReader(table, delimiter="\t")
+        failed = [row["input"] for row in rows if row["status"] == "failed"]
+    return Row(
+        f"{_COUNT} pictures, one corrupt, killed halfway and rerun",
+        f"{whole} whole, {len(failed)} named failure, {repeated} repeated",
+        target=f"{_COUNT - 1}, 1, 0",
+        met=(whole, failed, repeated) == (_COUNT - 1, [corrupt.name], 0),
+    )
+
+
+def _stamps(out: Path) -> dict[Path, tuple[int, int]]:
+    return {file: (file.stat().st_ino, file.stat().st_mtime_ns) for file in out.glob("[!.]*/*")}
+
+
+def _is_whole(summary: Path) -> bool:
+    files = json.loads(summary.read_bytes())["files"]
+    return all(fingerprint_files(summary.with_name(name)) == own for name, own in files.items())

@@ -1,0 +1,27 @@
+"""The report's last line, by which it and its table are known even when copied elsewhere."""
+
+import re
+from pathlib import Path
+
+from fcmseg.batch.naming import REPORT_NAME, TABLE_NAME
+from fcmseg.summary import fingerprint, fingerprint_files
+
+_SEAL = re.compile(rb"<!-- fcmseg table (\w+) page (\w+) -->\n")
+
+
+def seal(report: Path, table: Path) -> None:
+    line = f"<!-- fcmseg table {fingerprint_files(table)} page {fingerprint_files(report)} -->\n"
+    with report.open("ab") as file:
+        file.write(line.encode())
+
+
+def sealed(report: Path) -> dict[str, str]:
+    """The fingerprints that both files have if untouched. Empty for a page that is not fcmseg's."""
+    if not report.is_file():
+        return {}
+    with report.open("rb") as file:
+        if not (found := next(filter(None, map(_SEAL.match, file)), None)):
+            return {}
+        file.seek(0)
+        untouched = fingerprint(line for line in file if line != found[0]) == found[2].decode()
+    return {TABLE_NAME: found[1].decode(), REPORT_NAME: fingerprint_files(report) * untouched}

@@ -1,0 +1,152 @@
+import json
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pytest
+from bids import BIDSLayout
+
+from fcmseg.batch.bids import file_name, find_mask, kept_entities
+from fcmseg.batch.naming import find_inputs
+from fcmseg.errors import InputError
+
+SCANS = [
+    "sub-01/ses-a/anat/sub-01_ses-a_run-1",
+    "sub-01/ses-a/anat/sub-01_ses-a_acq-fast_run-1",
+    "sub-02/anat/sub-02",
+]
+
+
+@pytest.fixture
+def dataset(small_brain):
+    for scan in SCANS:
+        small_brain(f"raw/{scan}_T1w.nii")
+    Path("raw/sub-02/anat/sub-02_part-phase_T1w.nii").touch()
+    Path("raw/sub-02/anat/sub-02_T2w.nii").touch()
+    Path("raw/dataset_description.json").write_text('{"Name": "raw", "BIDSVersion": "1.10.0"}')
+    return Path("raw")
+
+
+@pytest.fixture
+def app(fcmseg_command, dataset):
+    return lambda *words: fcmseg_command("bids", dataset, "out", *words)
+
+
+def voxels(path):
+    return np.asarray(nibabel.load(path).dataobj)
+
+
+def test_the_validator_passes_it_and_pybids_finds_each_map(app, here, table_rows, contents_of):
+    assert app("participant").exit_code == app("group").exit_code == 0
+    validator = Path(sysconfig.get_path("scripts"), "bids-validator-deno")
+    checked = subprocess.run([validator, "out", "--json"], capture_output=True, text=True)
+    report = json.loads(checked.stdout)
+    assert not [issue for issue in report["issues"]["issues"] if issue["severity"] == "error"]
+    assert (checked.returncode, sorted(report["summary"]["subjects"])) == (0, ["01", "02"])
+
+    layout = BIDSLayout("out", is_derivative=True, validate=False)
+    for own in (
+        {"subject": "01", "session": "a", "run": 1, "acquisition": None},
+        {"subject": "01", "session": "a", "run": 1, "acquisition": "fast"},
+        {"subject": "02"},
+    ):
+        (dseg,) = layout.get(suffix="dseg", desc=None, space=None, **own)
+        (mask,) = layout.get(suffix="mask", desc="brain", extension=".nii.gz", **own)
+        soft = [layout.get(suffix="probseg", label=name, **own) for name in ("GM", "WM", "CSF")]
+        soft = np.array([voxels(file.path) for (file,) in soft])
+        labels, inside = voxels(dseg.path), voxels(mask.path) > 0
+        assert np.array_equal(labels > 0, inside)
+        assert np.array_equal(np.choose(labels[inside] - 1, soft[:, inside]), soft.max(0)[inside])
+    scan = voxels("raw/sub-02/anat/sub-02_T1w.nii")
+    assert scan[labels == 3].mean() < scan[labels == 1].mean() < scan[labels == 2].mean()
+    assert Path("out/dseg.tsv").read_text().splitlines()[1] == "1\tGray Matter\tGM"
+    assert float(table_rows()["sub-02"]["label_volume_ml_WM"]) == pytest.approx(
+        (labels == 2).sum() * 0.008
+    )
+    assert Path("out/report.html").read_text().count("<img") == 3
+    assert not nibabel.load(dseg.path).header["descrip"].item()
+
+    assert [file.name for file in find_inputs([Path("out")], here)] == ["out"]
+
+    first = contents_of("out")
+    assert not any(here.name.encode() in content for content in first.values())
+    assert app("participant").stderr.count("skipped") == 3
+    assert contents_of("out") == first
+
+
+def test_masks_are_used_and_failures_reach_the_group_level(app, table_rows):
+    scan = nibabel.load("raw/sub-02/anat/sub-02_T1w.nii")
+    mask = (scan.get_fdata() > 0) & (np.arange(scan.shape[2]) > 20)
+    masks = Path("our masks").resolve()
+    (masks / "sub-02/anat").mkdir(parents=True), (masks / "sub-01/ses-a/anat").mkdir(parents=True)
+    (masks / "sub-01/ses-a/anat/sub-01_ses-a_acq-fast_desc-brain_mask.nii").touch()
+    stored = nibabel.Nifti1Image(mask.astype(np.uint8), scan.affine)
+    nibabel.save(stored, masks / "sub-02/anat/sub-02_desc-brain_mask.nii.gz")
+    assert "participant level first" in app("group").stderr
+    result = app("--participant_label", "sub-02", "01", "09", "participant", "--masks", masks)
+    assert result.stderr.count("no brain mask") == 1
+    assert "sub-09: there is no T1w scan" in result.stderr
+    assert np.array_equal(voxels("out/sub-02/anat/sub-02_seg-fcm_dseg.nii.gz") > 0, mask)
+    shutil.copy("raw/sub-02/anat/sub-02_T1w.nii", "raw/sub-02/anat/sub-02_run-2_T1w.nii")
+    app("group")
+    rows = table_rows()
+    assert "no brain mask" in rows["sub-01_ses-a_run-1"]["message"]
+    assert "T1w.nii: sub-01/ses-a/anat/" in rows["sub-01_ses-a_acq-fast_run-1"]["message"]
+    assert "not been segmented" in rows["sub-02_run-2"]["message"]
+    assert rows["sub-02"]["status"] == "done"
+
+
+def test_edits_are_kept(app, contents_of):
+    app("participant", "--participant-label", "02")
+    assert not Path("out/sub-01").exists()
+    Path("out/sub-02/anat/sub-02_seg-fcm_dseg.nii.gz").write_bytes(b"corrected")
+    description = Path("out/dataset_description.json")
+    description.write_text(json.dumps({**json.loads(description.read_text()), "License": "CC0"}))
+    before = contents_of("out/sub-02")
+    assert "was edited" in app("participant", "--participant-label=02").stderr
+    assert contents_of("out/sub-02") == before
+    assert app("participant", "--participant-label", "02", "--overwrite").exit_code == 0
+    assert "CC0" in description.read_text()
+
+
+def test_other_datasets_are_left_alone(fcmseg_command, app, dataset, contents_of):
+    before = contents_of(dataset)
+    for out in dataset, dataset / "sub-02":
+        assert fcmseg_command("bids", dataset, out, "participant").exit_code == 2
+    assert app("participant", "--c", 4).exit_code == 2
+    assert "no sub-*" in fcmseg_command("bids", dataset / "sub-02", "out", "participant").stderr
+    Path("out").mkdir()
+    Path("out/dataset_description.json").write_text('{"GeneratedBy": [{"Name": "sMRIPrep"}]}')
+    assert "another dataset" in app("participant", "--overwrite").stderr
+    assert (contents_of(dataset), len(contents_of("out"))) == (before, 1)
+
+
+def test_the_closest_mask_in_the_scans_space_is_taken(here):
+    def mask_for(entities):
+        found = find_mask(here, Path(f"sub-1_{entities}_T1w.nii"))
+        return found and found.name.removeprefix("sub-1_").removesuffix("_mask.nii.gz")
+
+    (folder := Path("sub-1/ses-a/anat")).mkdir(parents=True)
+    for name in ("run-1_desc-brain", "desc-brain", "run-2_space-MNI_desc-brain", "run-2_desc-eye"):
+        (folder / f"sub-1_ses-a_{name}_mask.nii.gz").touch()
+    assert mask_for("ses-a_run-1") == "ses-a_run-1_desc-brain"
+    assert mask_for("ses-a_run-2") == "ses-a_desc-brain"
+    assert mask_for("ses-a_run-2_space-MNI_desc-preproc") == "ses-a_run-2_space-MNI_desc-brain"
+    assert mask_for("ses-b_run-1") is None
+    (folder / "sub-1_ses-a_label-brain_mask.nii").touch()
+    with pytest.raises(InputError, match="both fit"):
+        mask_for("ses-a_run-2")
+
+
+def test_entities_keep_the_standards_order():
+    names = ["sub-1_desc-preproc", "sub-2_space-MNI_res-2_desc-a", "sub-2_space-MNI_res-2_desc-b"]
+    kept = kept_entities([Path(f"{name}_T1w.nii.gz") for name in names])
+    assert [file_name(own | {"label": "GM", "seg": "fcm"}, "probseg") for own in kept[:2]] == [
+        "sub-1_seg-fcm_label-GM_probseg",
+        "sub-2_space-MNI_seg-fcm_res-2_label-GM_desc-a_probseg",
+    ]
+    with pytest.raises(InputError, match="twice"):
+        kept_entities([Path("sub-1_T1w.nii"), Path("sub-1_T1w.nii.gz")])

@@ -1,0 +1,89 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import fcmseg
+from fcmseg.batch import pooling
+
+
+def summary(name):
+    return json.loads(Path("out", name, "summary.json").read_text())
+
+
+def centers(name):
+    return np.array([record["center"] for record in summary(name)["classes"]])
+
+
+@pytest.fixture
+def arrays(here):
+    """Neither has all three levels."""
+    noise = np.random.default_rng(0).normal(size=(2, 10, 20, 20))
+    both = noise + np.repeat([[0, 20], [20, 50]], [3, 7], axis=1)[..., None, None]
+    np.save("a.npy", both[0]), np.save("b.npy", both[1])
+    return both
+
+
+@pytest.mark.parametrize(("pooled_values", "tolerance"), [(1 << 22, 0.01), (3000, 0.3)])
+def test_the_model_is_that_of_all_values(batch, arrays, monkeypatch, pooled_values, tolerance):
+    monkeypatch.setattr(pooling, "_POOLED_VALUES", pooled_values)
+    Path("bad.npy").write_text("no array")
+    assert batch("a.npy", "b.npy", "bad.npy", "--shared", "--c", 3).stderr.count("error:") == 1
+    assert summary("a")["model"] == summary("b")["model"]
+    assert centers("a") == pytest.approx(fcmseg.cluster(arrays.ravel(), 3).centers, abs=tolerance)
+    assert [record["share"] for record in summary("b")["classes"]] == [0, 0.3, 0.7]
+
+
+def test_a_rerun_fits_nothing_until_the_study_grows(batch, arrays, contents_of):
+    assert "fitting" in batch("a.npy", "b.npy", "--shared", "--c", "2-4").stderr
+    first = contents_of("out")
+    shutil.rmtree("out/b")
+    assert "fitting" not in batch("b.npy", "a.npy", "--shared", "--c", "2-4").stderr
+    assert contents_of("out") == first
+    shutil.rmtree("out")
+    batch("b.npy", "a.npy", "--shared", "--c", "2-4", "--threads", 1)
+    assert contents_of("out") == first
+    np.save("c.npy", arrays[0] + 100)
+    assert batch("a.npy", "b.npy", "c.npy", "--shared", "--c", "2-4").exit_code == 0
+    assert summary("a")["model"] == summary("c")["model"]
+
+
+def test_gray_color_and_flat_pictures_share_a_model(batch, here):
+    Image.new("L", (9, 9), 0).save("gray.png"), Image.new("L", (9, 9), 0).save("black.png")
+    Image.new("RGB", (9, 9), "red").save("red.png")
+    assert batch("gray.png", "black.png", "red.png", "--shared").exit_code == 0
+    assert [record["color"] for record in summary("gray")["classes"]] == ["#000000", "#ff0000"]
+
+
+def test_deep_pictures_share_one_range(batch, here):
+    for name, levels in {"dim": (0, 1000), "bright": (1000, 4000)}.items():
+        Image.fromarray(np.uint16([levels] * 4)).save(f"{name}.png")
+    batch("dim.png", "bright.png", "--shared", "--c", 3)
+    assert centers("dim").ravel() == pytest.approx([0, 1000, 4000], abs=2)
+
+
+def test_brains_keep_their_tissues(fcmseg_command, small_brain, table_rows):
+    small_brain("a.nii"), small_brain("b.nii", gain=3)
+    assert fcmseg_command("a.nii", "b.nii", "--shared", "-o", "out").exit_code == 0
+    assert summary("a")["model"] == summary("b")["model"]
+    fcmseg_command("a.nii", "--name", "alone", "-o", "out")
+    for name in "ab":
+        for record in summary("alone")["classes"]:
+            volume = float(table_rows()[name][f"volume_ml_{record['name']}"])
+            assert volume == pytest.approx(record["volume_ml"], rel=0.01)
+
+
+def test_a_given_model_serves_all(batch, arrays):
+    batch("a.npy", "--name", "first")
+    assert batch("a.npy", "b.npy", "--model", "out/first/summary.json").exit_code == 0
+    assert (centers("b") == centers("first")).all()
+    assert batch("a.npy", "b.npy", "--model", "a.npy").stderr.count("error:") == 1
+
+
+def test_what_cannot_be_shared_is_wrong_usage(batch, arrays, picture):
+    assert batch("a.npy", "b.npy", "--shared", "--model", "x").exit_code == 2
+    result = batch("a.npy", picture("p.png"), "--shared")
+    assert (result.exit_code, "--preset" in result.stderr) == (2, True)
