@@ -1,5 +1,6 @@
 """One model from many inputs: a fit to samples of them all, or the mean of their own models."""
 
+import math
 from collections import defaultdict
 from dataclasses import replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fcmseg.engine.points import RowPoints
-from fcmseg.image import Array
+from fcmseg.image import Array, Scene
 from fcmseg.model import ImageModel
 from fcmseg.options import Options
 from fcmseg.recipes.fitting import classes_wanted, fit_classes
@@ -20,6 +21,15 @@ Sample = tuple[Array, Array]
 
 def sample_size(inputs: int, template: ImageModel) -> int:
     return max(_POOLED_VALUES // (template.space.dimension + 2) // inputs, _FEWEST_ROWS)
+
+
+def variety(scene: Scene) -> float:
+    """How far the values lie from their median. A blank tile would give texture no scale."""
+    data, inside = scene.image.data, scene.inside
+    every = (slice(None, None, math.ceil(data.size**0.25 / 8)),) * (data.ndim - 1)
+    values = (data[every] if inside is None else data[every][inside[every]]).astype(float)
+    values = values.reshape(-1, data.shape[-1])
+    return float(np.abs(values - np.median(values, axis=0)).mean()) if values.size else 0.0
 
 
 def sampled(points: RowPoints, size: int, seed: int) -> Sample:
@@ -36,8 +46,13 @@ def fit_pooled(
     """A model in the template's space, to which each element of each input counts alike."""
     options = replace(options, preset=template.preset)
     X, weights = (np.concatenate(parts) for parts in zip(*samples, strict=True))
+    space = template.space
+    if space.mean is not None and space.mixture is None:  # By all inputs, not by the template's.
+        values = X * np.array(space.deviation) + space.mean
+        space = space.standardized(RowPoints.over(values, weights, clusters=1).survey)
+        X = ((values - space.mean) / space.deviation).astype(np.float32)
     points = RowPoints.over(X, weights, clusters=classes_wanted(options))
-    model, _, notes = fit_classes(points, template.space, options)
+    model, _, notes = fit_classes(points, space, options)
     return model, notes
 
 

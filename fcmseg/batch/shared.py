@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from fcmseg.batch.pooling import fit_pooled, mean_model, sample_size, sampled
+from fcmseg.batch.pooling import fit_pooled, mean_model, sample_size, sampled, variety
 from fcmseg.batch.runner import Outcome, Runner
 from fcmseg.batch.segmenting import SegmentTask, SharedModel
 from fcmseg.errors import InputError, OptionError
@@ -80,12 +80,14 @@ def _fitted_before(tasks: Sequence[SegmentTask], key: str) -> dict[str, Any] | N
 
 
 def _form(options: Options, task: SegmentTask) -> dict[str, Any]:
-    image = task.sources.load(options).image
+    scene = task.sources.load(options)
+    image = scene.image
     return {
         "kind": image.kind,
         "channels": image.channels,
         "dtype": image.data.dtype.name,
         "range": image.value_range,
+        "variety": variety(scene),
     }
 
 
@@ -101,10 +103,10 @@ def _template(forms: Found, options: Options, run: Runner) -> dict[str, Any] | N
     """A summary whose model, fitted to one input, has the feature space that suits the most."""
     counts = Counter((form["channels"], form["dtype"]) for _, form in forms)
 
-    def suitability(pair: tuple[SegmentTask, Any]) -> tuple[bool, int]:
+    def suitability(pair: tuple[SegmentTask, Any]) -> tuple[bool, int, float]:
         form = pair[1]
         takes_gray_too = form["kind"] == "picture" and form["channels"] == 3
-        return takes_gray_too, counts[form["channels"], form["dtype"]]
+        return takes_gray_too, counts[form["channels"], form["dtype"]], form["variety"]
 
     for task, form in sorted(forms, key=suitability, reverse=True):
         ranges = [

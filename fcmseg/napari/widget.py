@@ -1,16 +1,18 @@
 """The widget: napari builds its controls from the signature of `segment_layer`."""
 
-from concurrent.futures import Future
+import warnings
 from typing import Annotated, Any
 
 import numpy as np
 from napari.layers import Image, Labels
 from napari.types import LayerDataTuple
 
-from fcmseg.errors import InputError
+from fcmseg.api import segment
+from fcmseg.errors import FcmsegWarning, InputError
 from fcmseg.image import Array
 from fcmseg.options import METHODS, PRESETS
-from fcmseg.parallel import in_background
+from fcmseg.render.colors import HIGHLIGHT, distinct_colors, hex_code
+from fcmseg.results import Segmentation
 
 _PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
 
@@ -25,8 +27,8 @@ def segment_layer(
     smooth: bool = False,
     bias: bool = False,
     margin: Annotated[float, {"min": 0, "max": 1, "step": 0.05}] = 0.2,
-) -> Future[list[LayerDataTuple]]:
-    """Segment a layer in the background, into soft layers, labels, and what lies between classes.
+) -> list[LayerDataTuple]:
+    """Segment a layer into soft layers, labels, and what lies between classes.
 
     Parameters
     ----------
@@ -64,8 +66,11 @@ def segment_layer(
         "bias": bias or None,
         "margin": margin,
     }
-    placement = {key: getattr(image, key) for key in _PLACEMENT}
-    return in_background(_layers, image.name, _finest(image), image.rgb, options, placement)
+    # Not as a Future: napari would add its layers from the working thread, which Qt forbids.
+    result = _segmented(np.asarray(_finest(image)), image.rgb, options)
+    for note in result.summary["notes"]:
+        warnings.warn(f"{image.name}: {note}", FcmsegWarning, stacklevel=2)
+    return _layers(result, image)
 
 
 def _finest(layer: Image | Labels) -> Any:
@@ -85,22 +90,20 @@ def _spacing(image: Image) -> list[float]:
     return np.linalg.norm(steps - image.data_to_world(np.zeros(image.ndim)), axis=1).tolist()
 
 
-def _layers(
-    name: str, data: Any, rgb: bool, options: dict[str, Any], placement: dict[str, Any]
-) -> list[Any]:
-    from fcmseg.api import segment
-    from fcmseg.render.colors import HIGHLIGHT, distinct_colors, hex_code
-
-    values: Array = np.asarray(data)
+def _segmented(values: Array, rgb: bool, options: dict[str, Any]) -> Segmentation:
     if values.ndim > 2 and not (rgb and values.ndim == 3):
         # napari has settled which axes are colors; a last axis of 3 must not be taken for them.
         values, options["channel_axis"] = values[..., :3] if rgb else values[..., None], -1
     elif rgb and values.dtype.char not in "BHfd":
         values = values.astype(np.float32)
-    result = segment(values, **options)
+    return segment(values, **options)
+
+
+def _layers(result: Segmentation, image: Image) -> list[Any]:
+    placement = {key: getattr(image, key) for key in _PLACEMENT}
 
     def layer(kind: str, title: str, content: Array, **style: Any) -> Any:
-        return content, {"name": f"{name} {title}", **placement, **style}, kind
+        return content, {"name": f"{image.name} {title}", **placement, **style}, kind
 
     colors = [hex_code(color) for color in distinct_colors(result.model.c)]
     hidden = {"rgb": False, "visible": False, "blending": "additive", "contrast_limits": (0, 1)}

@@ -51,6 +51,25 @@ def test_a_rerun_fits_nothing_until_the_study_grows(batch, arrays, contents_of):
     assert summary("a")["model"] == summary("c")["model"]
 
 
+def test_standardizing_goes_by_all_inputs(batch, arrays):
+    batch("a.npy", "b.npy", "--shared", "--standardize", "--c", 3)
+    space = summary("a")["model"]["space"]
+    assert space["mean"] + space["deviation"] == pytest.approx([arrays.mean(), arrays.std()], 1e-3)
+    assert centers("b").ravel() == pytest.approx([0, 20, 50], abs=0.1)
+
+
+@pytest.mark.parametrize("words", ["--features=texture", "--method=gmm", "--method=pcm", "--bias"])
+def test_other_features_and_methods(batch, here, words):
+    noise = np.random.default_rng(0).integers(40, 216, (64, 64), np.uint8)
+    Image.fromarray(noise).save("rough.png"), Image.new("L", (64, 64), 128).save("blank.png")
+    Image.fromarray(np.hstack([noise, np.full_like(noise, 128)])).save("both.png")
+    assert batch("rough.png", "blank.png", "both.png", "--shared", words).exit_code == 0
+    assert summary("rough")["model"] == summary("blank")["model"]
+    if "texture" in words:
+        rough, blank = (summary(name)["classes"][0]["share"] for name in ("rough", "blank"))
+        assert abs(rough - blank) > 0.95
+
+
 def test_gray_color_and_flat_pictures_share_a_model(batch, here):
     Image.new("L", (9, 9), 0).save("gray.png"), Image.new("L", (9, 9), 0).save("black.png")
     Image.new("RGB", (9, 9), "red").save("red.png")

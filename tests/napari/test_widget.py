@@ -13,7 +13,7 @@ from fcmseg.napari.widget import segment_layer
 
 def layers_of(image, **options):
     """The layers as napari builds them from the widget's result, by name."""
-    made = [Layer.create(*parts) for parts in segment_layer(image, **options).result()]
+    made = [Layer.create(*parts) for parts in segment_layer(image, **options)]
     return {layer.name.removeprefix(f"{image.name} "): layer for layer in made}
 
 
@@ -53,6 +53,15 @@ def test_a_volume_three_wide_keeps_its_place_and_mask():
     assert layers["labels"].metadata["image"]["spacing"] == pytest.approx([2, 1, 0.5])
     with pytest.raises(fcmseg.InputError, match="not placed like"):
         segment_layer(image, Labels(painted))
+
+
+def test_notes_become_warnings():
+    with pytest.warns(fcmseg.FcmsegWarning, match="flat: it holds only 1 distinct"):
+        assert list(layers_of(Image(np.ones((4, 4)), name="flat"))) == [
+            "soft 1",
+            "labels",
+            "between",
+        ]
 
 
 def test_a_stack_of_color_pictures(sample_photo):
