@@ -50,7 +50,12 @@ class Sources:
 
             image = read_whole(open_zarr(self.image, options.channel_axis, self.spacing))
         else:
-            image = load_image(self.image, channel_axis=options.channel_axis, spacing=self.spacing)
+            image = load_image(
+                self.image,
+                channel_axis=options.channel_axis,
+                spacing=self.spacing,
+                bands=options.bands,
+            )
 
         def beside(load: Callable[..., Any], source: Any, **how: bool) -> Any:
             if not is_zarr(source):

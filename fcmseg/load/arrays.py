@@ -9,6 +9,8 @@ from fcmseg.image import Array, Image, Mask
 from fcmseg.load.limits import CUT_SHORT, check_values, describe_shape
 from fcmseg.load.names import StrPath
 
+Bands = tuple[int, ...] | None
+
 _BLOCK = 1 << 20
 
 
@@ -80,5 +82,12 @@ def _all_finite(data: Array) -> bool:
     return all(np.isfinite(piece).all() for piece in pieces)
 
 
-def array_image(data: Array, valid: Mask | None = None) -> Image:
-    return Image(data=data, kind="array", format="npy", valid=finite_among(data, valid))
+def in_use(data: Array, bands: Bands) -> Array:
+    """The channels whose gaps count. Bands beyond the last may be those of a further input."""
+    own = [band - 1 for band in bands or () if band <= data.shape[-1]]
+    return data[..., own] if own else data
+
+
+def array_image(data: Array, valid: Mask | None = None, bands: Bands = None) -> Image:
+    valid = finite_among(in_use(data, bands), valid)
+    return Image(data=data, kind="array", format="npy", valid=valid)

@@ -13,7 +13,7 @@ import numpy as np
 
 from fcmseg.errors import InputError
 from fcmseg.image import Image
-from fcmseg.load.arrays import array_image, as_numbers, channels_last, read_npy
+from fcmseg.load.arrays import Bands, array_image, as_numbers, channels_last, in_use, read_npy
 from fcmseg.load.faults import reading
 from fcmseg.load.limits import describe_shape
 from fcmseg.load.names import SCAN_SUFFIXES, StrPath, suffix
@@ -23,7 +23,11 @@ _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b
 
 
 def load_image(
-    source: Any, *, channel_axis: int | None = None, spacing: float | Sequence[float] | None = None
+    source: Any,
+    *,
+    channel_axis: int | None = None,
+    spacing: float | Sequence[float] | None = None,
+    bands: Bands = None,
 ) -> Image:
     """Read a picture, scan or array.
 
@@ -37,6 +41,8 @@ def load_image(
         The axis that holds channels, where the source does not declare one.
     spacing
         An element's size along each axis, in place of the file's: in the file's unit, or in mm.
+    bands
+        The channels, from 1, that will be used. A gap in another does not make an element invalid.
 
     Raises
     ------
@@ -46,21 +52,23 @@ def load_image(
         If there is no such file.
     """
     with reading(source):
-        image = read(source, channel_axis)
+        image = read(source, channel_axis, bands=bands)
         if image.kind == "scan" and not _has_signal(image):
             raise InputError("every voxel is zero or NaN; check the step that made this scan")
         return image if spacing is None else _with_spacing(image, spacing)
 
 
-def read(source: Any, channel_axis: int | None = None, *, companion: bool = False) -> Image:
+def read(
+    source: Any, channel_axis: int | None = None, *, companion: bool = False, bands: Bands = None
+) -> Image:
     """A `companion` (a mask, say) may hold several volumes, and its arrays are never pictures."""
     scan_axis = -1 if companion else channel_axis
     if isinstance(source, str | os.PathLike):
-        return _read_path(source, channel_axis, scan_axis)
+        return _read_path(source, channel_axis, scan_axis, bands)
     if isinstance(source, bytes | bytearray):
-        return _read_stream(io.BytesIO(source), channel_axis)
+        return _read_stream(io.BytesIO(source), channel_axis, bands)
     if isinstance(source, io.BufferedIOBase):
-        return _read_stream(io.BytesIO(source.read()), channel_axis)
+        return _read_stream(io.BytesIO(source.read()), channel_axis, bands)
     if _is_instance(source, "PIL.Image", "Image"):
         from fcmseg.load.pillow import from_pillow
 
@@ -69,7 +77,7 @@ def read(source: Any, channel_axis: int | None = None, *, companion: bool = Fals
         from fcmseg.load.scan import from_nibabel
 
         return from_nibabel(source, scan_axis)
-    return _from_array(source, channel_axis, companion)
+    return _from_array(source, channel_axis, companion, bands)
 
 
 def _is_instance(source: Any, module: str, name: str) -> bool:
@@ -77,7 +85,9 @@ def _is_instance(source: Any, module: str, name: str) -> bool:
     return isinstance(source, getattr(sys.modules.get(module), name, ()))
 
 
-def _read_path(path: StrPath, channel_axis: int | None, scan_axis: int | None) -> Image:
+def _read_path(
+    path: StrPath, channel_axis: int | None, scan_axis: int | None, bands: Bands
+) -> Image:
     if not Path(path).exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
     with Path(path).open("rb") as file:
@@ -88,11 +98,12 @@ def _read_path(path: StrPath, channel_axis: int | None, scan_axis: int | None) -
 
             return read_scan(path, scan_axis)
         if suffix(path) == ".npy":
-            return array_image(channels_last(as_numbers(read_npy(path)), channel_axis))
-        return _read_stream(file if file.seekable() else io.BytesIO(file.read()), channel_axis)
+            return array_image(channels_last(as_numbers(read_npy(path)), channel_axis), None, bands)
+        stream = file if file.seekable() else io.BytesIO(file.read())
+        return _read_stream(stream, channel_axis, bands)
 
 
-def _read_stream(file: BinaryIO, channel_axis: int | None) -> Image:
+def _read_stream(file: BinaryIO, channel_axis: int | None, bands: Bands) -> Image:
     """Go by the signature, not the name: downloads and phones often get a picture's name wrong."""
     start = file.read(32)
     size = file.seek(0, os.SEEK_END)
@@ -110,7 +121,7 @@ def _read_stream(file: BinaryIO, channel_axis: int | None) -> Image:
     if start.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
         from fcmseg.load.tiff import read_tiff
 
-        return read_tiff(file, channel_axis)
+        return read_tiff(file, channel_axis, bands)
     if start[4:8] == b"ftyp" and start[8:12] in _HEIC_BRANDS and b"avif" not in start:
         from fcmseg.load.heic import read_heic
 
@@ -120,7 +131,7 @@ def _read_stream(file: BinaryIO, channel_axis: int | None) -> Image:
     return read_other(file)
 
 
-def _from_array(source: Any, channel_axis: int | None, companion: bool) -> Image:
+def _from_array(source: Any, channel_axis: int | None, companion: bool, bands: Bands) -> Image:
     values = as_numbers(source)
     is_binary = getattr(source, "dtype", None) == np.dtype(bool)
     color = values.shape[2:] in ((3,), (4,)) and values.dtype.char in "BHfd" and not is_binary
@@ -128,9 +139,10 @@ def _from_array(source: Any, channel_axis: int | None, companion: bool) -> Image
     channel_axis = -1 if picture and color else channel_axis
     data, valid = channels_last(values, channel_axis), None
     if _is_instance(source, "numpy.ma", "MaskedArray"):
-        valid = np.asarray(~channels_last(np.ma.getmaskarray(source), channel_axis).any(axis=-1))
+        gaps = channels_last(np.ma.getmaskarray(source), channel_axis)
+        valid = np.asarray(~in_use(gaps, bands).any(axis=-1))
     if not picture:
-        return array_image(data, valid)
+        return array_image(data, valid, bands)
     return picture_image(data.view(bool) if is_binary else data, valid=valid, borrowed=True)
 
 

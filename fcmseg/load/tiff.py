@@ -10,7 +10,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from fcmseg.errors import InputError
 from fcmseg.image import Array, Image, Mask
-from fcmseg.load.arrays import as_numbers, check_axis, finite_among
+from fcmseg.load.arrays import Bands, as_numbers, check_axis, finite_among, in_use
 from fcmseg.load.color import COLORS
 from fcmseg.load.faults import library_log
 from fcmseg.load.limits import (
@@ -43,7 +43,7 @@ _ROOM_FOR_TAGS = 1 << 20
 _NODATA_TAG = 42113
 
 
-def read_tiff(file: BinaryIO, channel_axis: int | None) -> Image:
+def read_tiff(file: BinaryIO, channel_axis: int | None, bands: Bands = None) -> Image:
     # Other files that an OME header names are not the input, and no fingerprint would cover them.
     with tifffile.TiffFile(file, _multifile=False) as tiff:
         parts, notes = _main_series(tiff)
@@ -51,7 +51,7 @@ def read_tiff(file: BinaryIO, channel_axis: int | None) -> Image:
         values = _decode(tiff, parts)
         axes = ("I" if len(parts) > 1 else "") + parts[0].axes
         data, axes = _channels_last(values, axes, channel_axis)
-        valid = _valid(tiff, page, data)
+        valid = _valid(tiff, page, data if data.dtype == np.uint8 else in_use(data, bands))
         data, space, has_alpha = as_declared(data, page, flavor)
         axes = axes.replace("I", "Z") if flavor == "imagej" else axes
         spacing, unit, geometry = placement(tiff, page, flavor, axes)
@@ -80,7 +80,7 @@ def read_tiff(file: BinaryIO, channel_axis: int | None) -> Image:
         data=data,
         kind="array",
         format="tiff",
-        valid=finite_among(data, valid),
+        valid=finite_among(in_use(data, bands), valid),
         spacing=spacing,
         unit=unit,
         geometry=geometry,

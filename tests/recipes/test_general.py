@@ -5,6 +5,7 @@ from operator import getitem
 
 import numpy as np
 import pytest
+import tifffile
 
 from fcmseg import segment
 from fcmseg.errors import InputError, OptionError
@@ -86,6 +87,29 @@ def test_standardize_hears_a_quiet_channel():
     found = segment(values, 2, channel_axis=-1, standardize=True)
     assert np.array_equal(found.labels, truth + 1)
     np.testing.assert_allclose(found.centers[:, [0, 2]], [[0, 7], [1, 7]], atol=0.1)
+
+
+@pytest.mark.parametrize("form", ["array", "masked", "npy", "nodata"])
+def test_only_gaps_in_the_chosen_bands_count(tmp_path, form):
+    values = np.random.default_rng(0).random((4, 20, 30))
+    values[1] = values[2, :5] = -9999 if form == "nodata" else np.nan
+    source = np.ma.masked_invalid(values) if form == "masked" else values
+    if form == "npy":
+        np.save(source := tmp_path / "a.npy", values)
+    elif form == "nodata":
+        tags = [(42113, "s", 0, "-9999")]
+        tifffile.imwrite(
+            source := tmp_path / "a.tif", values, photometric="minisblack", extratags=tags
+        )
+    labels = segment(source, bands="1,3", channel_axis=0).labels
+    assert not labels[:5].any() and labels[5:].all()
+
+
+def test_what_a_mask_hides_does_not_set_a_pictures_range(photo):
+    values, mask = photo / np.float32(255), np.tri(*photo.shape[:2], dtype=bool)
+    expected = segment(values, mask=mask, features="color,texture").soft
+    values[~mask] = 1000
+    assert np.array_equal(segment(values, mask=mask, features="color,texture").soft, expected)
 
 
 def test_bands_count_from_one():
