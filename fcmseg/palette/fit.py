@@ -19,7 +19,7 @@ _CELLS_PER_CENTER, _FEWEST_CELLS = 16, 500
 # In cells times centers: what the search for a better minimum, and a last pass, may take.
 _SEARCH_WORK, _SHARPEN_WORK = 1 << 20, 1 << 20
 _MAX_ROUNDS = 16
-_REACH = 0.5
+_REACH = 0.5  # Divided by c: how much wider a palette is made for dithering.
 _ALL_FLATS_FROM = 16
 
 
@@ -66,7 +66,7 @@ def _fit_rest(
     centers = coarse.settle(centers, len(held), _M, _COARSE_PASSES)
     rounds = min(_SEARCH_WORK // (len(coarse) * c), c + 1, _MAX_ROUNDS)
     centers = reseat_centers(coarse, centers, len(held), _M, rounds, seed)
-    centers = rescue_details(coarse, centers, len(held))
+    centers = rescue_details(coarse, centers, len(held), favor=space != "rgb")
     centers = fine.settle(centers, len(held), _M, _FINE_PASSES)
     centers = fine.settle(centers, len(held), 1.0, _HARD_PASSES)  # A pixel gets one entry only.
     if dither:  # Dots mix only what lies between them, so the palette must reach further out.
@@ -84,7 +84,7 @@ def _snap(palette: Array, histogram: Histogram, weights: Array, labels: Array) -
     halves = np.bincount(labels, weights, len(palette)) / 2
     if histogram.channels == 4:
         opaque = np.bincount(labels, weights * (histogram.colors[:, 3] == 255), len(palette))
-        palette[opaque > halves, 3] = 255
+        palette[(opaque > halves) | ((opaque > 0) & (opaque == opaque.max())), 3] = 255
         # Opaque pixels take only opaque entries, so a few of them can outweigh the rest.
         if len(solid := palette[palette[:, 3] == 255]):
             detour = squared_errors(palette, solid[match_colors(palette, solid, "rgb")])

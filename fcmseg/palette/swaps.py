@@ -47,11 +47,11 @@ def _without_spares(cells: Cells, centers: Array, held: int, count: int) -> Arra
     return np.delete(centers, spares, axis=0)
 
 
-def rescue_details(cells: Cells, centers: Array, held: int) -> Array:
+def rescue_details(cells: Cells, centers: Array, held: int, favor: bool) -> Array:
     """Move centers that a neighbor can stand in for to colors that are far from every center.
 
-    Squared error alone lets a red berry turn brown, since it covers so little. Here a color's
-    error counts for more the further it stands out from the picture's usual error.
+    Squared error alone lets a red berry turn brown, since it covers so little. With `favor`, a
+    color's error counts for more the further it stands out from the picture's usual error.
     """
     points, weights = cells.points, cells.weights
     labels, errors, _ = cells.two_nearest(centers)
@@ -59,7 +59,9 @@ def rescue_details(cells: Cells, centers: Array, held: int) -> Array:
     far = np.flatnonzero(errors > max(usual, _NOTICED))
     if not len(far):
         return centers
-    boosted = weights[far] * _boost(errors[far] / usual, len(centers))
+    # Among a handful of colors, one spent on a speck would cost the whole picture too much.
+    most = np.clip(len(centers) ** 3 / 64, 1, _MAX_BOOST) if favor else 1
+    boosted = weights[far] * np.clip((errors[far] / usual) ** 2, 1, most)
     worst = np.argsort(-boosted * errors[far], kind="stable")[:_WITNESSES]
     far, boosted = far[worst], boosted[worst]
     errors, candidates = errors[far], points[far[:: -(-len(far) // _CANDIDATES)]]
@@ -70,7 +72,7 @@ def rescue_details(cells: Cells, centers: Array, held: int) -> Array:
     stride = masses / (masses + masses[:, None])
     stride[:, :held] = 1
     gaps = _squared_distances(centers, centers)
-    losses = gaps * stride * masses[:, None] * _boost(gaps * stride**2 / usual, len(centers))
+    losses = gaps * stride * masses[:, None] * np.clip((gaps * stride**2 / usual) ** 2, 1, most)
     losses = np.maximum(losses, np.where(np.arange(len(centers)) < held, 0, losses.T))
     losses[:held] = np.inf
     np.fill_diagonal(losses, np.inf)
@@ -86,11 +88,6 @@ def rescue_details(cells: Cells, centers: Array, held: int) -> Array:
         centers[spare] = candidates[best]
         errors = np.minimum(errors, reach[best])
         losses[pair, :] = losses[:, pair] = np.inf
-
-
-def _boost(standing: Array, c: int) -> Array:
-    """Among a handful of colors, one spent on a speck would cost the whole picture too much."""
-    return np.clip(standing**2, 1, np.clip(c**3 / 64, 1, _MAX_BOOST))
 
 
 def _squared_distances(first: Array, second: Array) -> Array:

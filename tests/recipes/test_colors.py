@@ -90,10 +90,10 @@ def test_a_logo_keeps_its_own_colors_in_a_small_palette():
     assert quantize(smoothed, 3).palette.tolist() == [[0, 51, 160], [200, 16, 46], [255, 255, 255]]
 
 
-@pytest.mark.parametrize("space", SPACES)
-def test_a_small_vivid_detail_keeps_its_color(space):
+@pytest.mark.parametrize(("space", "side"), [("balanced", 3), ("lab", 6), ("rgb", 16)])
+def test_a_small_vivid_detail_keeps_its_color(space, side):
     source = photo(shape=(400, 400))
-    source[100:106, 100:106] = (250, 10, 240)
+    source[100 : 100 + side, 100 : 100 + side] = (250, 10, 240)
     assert np.abs(quantize(source, 16, space=space).image[101, 101] - [250, 10, 240]).max() <= 5
 
 
