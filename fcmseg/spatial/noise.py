@@ -11,6 +11,7 @@ from fcmseg.spatial.tiles import Tile, ball, fine_axes, map_tiles
 
 _NOISE_SAMPLES = 20_000
 _RADIUS = {2: 3.2, 3: 1.95}  # By dimension. Farther candidates cost time and gain nothing.
+_DESPECKLED = 0.85  # Removing specks takes some of the noise with them.
 _SMOOTH_FLOOR = 0.1  # Of the values' spread: --smooth also flattens the grain of a clean picture.
 
 
@@ -39,7 +40,9 @@ def smooth(
     inside = np.broadcast_to(True, data.shape[:-1]) if inside is None else inside
     spacing = spacing or (1.0,) * inside.ndim
     spread = lattice(inside, spacing, _NOISE_SAMPLES).take(planes).std(axis=0)
-    noise = np.maximum(estimate_noise(planes, inside, spacing), _SMOOTH_FLOOR * spread)
+    noise = np.maximum(
+        _DESPECKLED * estimate_noise(planes, inside, spacing), _SMOOTH_FLOOR * spread
+    )
     return np.moveaxis(denoise(planes, inside, spacing, strength * noise, despeckle=True), 0, -1)
 
 
@@ -53,8 +56,12 @@ def estimate_noise(planes: Array, inside: Mask, spacing: Sequence[float]) -> Arr
     neighbors, known = grid.around(planes, inside, offsets)
     if not len(offsets) or not (whole := known.all(axis=0)).any():
         return np.zeros(len(planes))
+    values = grid.take(planes)
+    clipped = (neighbors == values.min(axis=0)) | (neighbors == values.max(axis=0))
+    if (free := whole & ~clipped.any(axis=(0, 2))).sum() > 0.2 * whole.sum():
+        whole = free  # Where values hit black or white, the noise is cut off.
     neighbors = neighbors[:, whole].astype(np.float64)
-    bend = (grid.take(planes)[whole] - neighbors.mean(axis=0)) / np.sqrt(1 + 1 / len(offsets))
+    bend = (values[whole] - neighbors.mean(axis=0)) / np.sqrt(1 + 1 / len(offsets))
     forward, backward = np.split(neighbors, 2)
     tilt = np.square(forward - backward).sum(axis=0)
     level = tilt <= np.quantile(tilt, 0.3, axis=0)
@@ -82,20 +89,25 @@ def denoise(
     ring = faces(inside.shape, spacing)
     if len(patch) == 2:
         ring = np.concatenate([ring, ring + np.roll(ring, 1, axis=0)])
-    margin = np.abs(offsets).max(axis=0) + fine * (1 + despeckle)
+    margin = np.abs(offsets).max(axis=0) + fine * (1 + 2 * despeckle)
     precision = np.divide(1, noise, out=np.zeros(len(noise)), where=noise > 0).astype(np.float32)
     precision /= np.float32(np.sqrt(2 * np.count_nonzero(noise)))
 
+    def without_specks(rows: Array, mask: Array, tile: Tile) -> Array:
+        if not despeckle or len(ring) <= 4:
+            return rows
+        out = rows.copy()
+        _despeckle(rows, mask, tile.shifts(ring), np.empty((3, len(mask)), np.float32), out)
+        return out
+
     def work(tile: Tile) -> Array:
         rows, mask = tile.take(planes), tile.inside()
-        if despeckle and len(ring) > 4:
-            specked, rows = rows, rows.copy()
-            _despeckle(specked, mask, tile.shifts(ring), np.empty((6, len(mask)), np.float32), rows)
+        rows = without_specks(rows, mask, tile)
         sums, total = rows.copy(), np.ones_like(mask)
         shifts = tile.shifts(offsets[len(offsets) // 2 :])
         scratch = np.zeros((2, len(mask)), np.float32)
         _add_similar(rows, mask, precision, shifts, tile.shifts(patch), scratch, sums, total)
-        return np.divide(sums, total, out=sums)
+        return without_specks(np.divide(sums, total, out=sums), mask, tile)
 
     return map_tiles(work, inside, margin, len(planes))
 

@@ -46,7 +46,10 @@ class Lattice:
             within = np.all([a == b for a, b in zip(moved, index, strict=True)], axis=0)
             known.append(within & inside[index])
             values.append(np.stack([plane[index] for plane in planes], axis=1))
-        return np.array(values, np.float32), np.array(known)
+        shape = len(offsets), len(self.points[0])
+        return np.reshape(values, (*shape, len(planes))).astype(np.float32), np.array(
+            known, bool
+        ).reshape(shape)
 
 
 def lattice(inside: Mask, spacing: Sequence[float], count: int) -> Lattice:

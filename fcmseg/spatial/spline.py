@@ -72,5 +72,5 @@ class Spline:
                     np.diff(np.eye(k), n) for k, n in zip(self.knots, orders, strict=True)
                 ]
                 ways = math.factorial(order) / math.prod(map(math.factorial, orders))
-                total += ways * reduce(np.kron, [step @ step.T for step in steps])  # type: ignore[arg-type]
+                total += ways * reduce(np.kron, [step @ step.T for step in steps])
         return total

@@ -22,10 +22,12 @@ class Crop:
     spacing: tuple[float, ...]  # In the new order.
 
     @classmethod
-    def around(cls, inside: Mask, spacing: Sequence[float]) -> "Crop":
+    def around(cls, inside: Mask, scan: Array, spacing: Sequence[float]) -> "Crop":
         box, axes = bounding_box(inside), range(inside.ndim)
-        cropped = inside[box]
-        profiles = [cropped.sum(tuple(set(axes) - {a}), np.int32).tolist() for a in axes]
+        profiles = _profiles(inside[box])
+        if len({tuple(way) for p in profiles for way in (p, p[::-1])}) < 2 * inside.ndim:
+            middle = np.median(scan[inside])  # The mask is symmetric, so the values must decide.
+            profiles = _profiles(inside[box] & (scan[box] > middle))
         flips = tuple(a for a in axes if profiles[a] < profiles[a][::-1])
         ranks = [
             (len(p), round(s, 4), max(p, p[::-1])) for p, s in zip(profiles, spacing, strict=True)
@@ -46,3 +48,9 @@ class Crop:
         index = index.reshape([cropped.shape[axis] for axis in self.order])
         index = np.flip(index.transpose(np.argsort(self.order)), self.flips)
         return MaskLayout(cropped).gather(np.asfortranarray(index))
+
+
+def _profiles(mask: Mask) -> list[list[int]]:
+    """How many voxels each slice holds, along each axis."""
+    axes = set(range(mask.ndim))
+    return [mask.sum(tuple(axes - {axis}), np.int32).tolist() for axis in sorted(axes)]

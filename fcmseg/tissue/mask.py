@@ -65,7 +65,10 @@ def _extract(image: Image, spacing: Sequence[float]) -> Mask:
     """Run deepbet, which was trained on whole T1-weighted heads."""
     lengths = np.multiply(image.shape, spacing)
     if image.affine is None or len(lengths) != 3 or lengths.min() < _WHOLE_HEAD_MM:
-        raise InputError(f"it seems to show skull or scalp, but not a whole head: {_OTHER_WAYS}")
+        raise InputError(
+            f"it seems to show skull or scalp, and too little of the head to extract the brain: "
+            f"{_OTHER_WAYS}. If it is stripped already, give it as its own --mask, with --contrast"
+        )
     try:
         deepbet = import_extra("deepbet", "brain", "extracting the brain")
     except ImportError as error:

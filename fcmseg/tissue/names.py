@@ -9,6 +9,7 @@ from fcmseg.errors import InputError
 from fcmseg.image import Array
 from fcmseg.spatial.samples import Lattice
 
+_LEAST_SLICE_MM2 = 11_000
 TISSUES = ("CSF", "GM", "WM")
 Order = tuple[int, ...]  # The classes that are CSF, GM and WM.
 
@@ -58,8 +59,16 @@ class Anatomy:
             0 < shares[csf] < 0.45 and shares[gm] > 0.27 and 0.12 < shares[wm] < 1.8 * shares[gm]
         ):
             return False
+        sides = np.multiply(self.grid.inside.shape, self.grid.spacing)
+        length, across = sides.max(), int(sides.argmin())
+        if sides[across] < length / 3:  # A shaving of scalp has rings of skin, fat and air too.
+            cell = np.prod(np.delete(self.grid.spacing, across))
+            if (
+                cell * self.grid.inside.any(axis=across).sum() < _LEAST_SLICE_MM2
+                or shares[csf] > 0.3
+            ):
+                return False
         solid = self._means(self.levelness, np.ones(len(self.labels)))
-        length = max(np.multiply(self.grid.inside.shape, self.grid.spacing))
         outside = self._means(self.grid.blur(~self.grid.inside, length / 25), self.levelness)
         no_tissue = ~self.grid.spread(self.labels != csf)
         exposed = self._means(self.grid.blur(no_tissue, length / 50), self.levelness)
@@ -78,10 +87,10 @@ class Anatomy:
         found = []
         for peaks, deviations in zip(self.peaks.T, self.deviations.T, strict=True):
             (csf, gm, wm), (dark, middle, bright) = peaks[list(order)], np.sort(peaks)
-            # Any smooth histogram can be cut in three, into slices about 2.2 deviations apart.
-            distinct = abs(gm - wm) > 2.6 * deviations[list(order[1:])].mean() and abs(
-                csf - gm
-            ) > 0.2 * abs(gm - wm)
+            gray, white = deviations[list(order[1:])] / max(abs(gm - wm), 1e-9)
+            # Any smooth histogram can be cut in three, into slices that deviate by 0.45 of a step.
+            # White matter is tighter than that, and no less even than gray matter.
+            distinct = white < min(0.36, 1.3 * gray + 0.08) and abs(csf - gm) > 0.2 * abs(gm - wm)
             fitting = (
                 name
                 for name, usual in _CONTRASTS.items()

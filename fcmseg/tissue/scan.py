@@ -1,6 +1,6 @@
 """A brain in its box, cleaned of noise and bias."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,24 @@ class CleanScan:
     grid: Lattice
     samples: Array  # `planes` at the grid's points.
     levelness: Array  # 0 for the samples that no fit may use.
+
+    def values(self, signal: Array) -> Array:
+        """Rows of signal in the input's units."""
+        return signal * [s.unit for s in self.scales] + [s.zero for s in self.scales]
+
+    def rescaled(self, factors: Array) -> "CleanScan":
+        """The same scan with each channel's signal multiplied by a factor."""
+        factors = factors.astype(np.float32)
+        return replace(
+            self,
+            planes=(self.planes.T * factors).T,
+            samples=self.samples * factors,
+            noise=self.noise * factors,
+            scales=[
+                replace(s, unit=s.unit / f)
+                for s, f in zip(self.scales, factors.tolist(), strict=True)
+            ],
+        )
 
 
 def clean_scan(

@@ -50,6 +50,3 @@ class Scale:
             exact = exact.clip(-_STEPS, round(self.ceiling * _STEPS))
             np.rint(exact, out=target, where=known, casting="same_kind")
         return np.multiply(steps, np.float32(1 / _STEPS), out=steps)
-
-    def values(self, signal: Array) -> Array:
-        return signal * self.unit + self.zero

@@ -1,0 +1,57 @@
+"""The three tissues of a cleaned scan: their signals, their names, and their share of each voxel."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fcmseg.engine.fit import cluster
+from fcmseg.image import Array
+from fcmseg.spatial.peaks import clustering_weights, deviations_about, find_peaks, nearest
+from fcmseg.tissue.fractions import fit_mixtures, tissue_fractions
+from fcmseg.tissue.names import Anatomy, check_priors, name_tissues
+from fcmseg.tissue.scan import CleanScan
+
+# White matter meets fluid only at the ventricles. That mixture looks like gray matter, and allowing
+# it costs more cortex than it gains, even with several channels.
+_TOUCHING = ((0, 1), (1, 2))
+
+
+@dataclass(frozen=True, eq=False)
+class Tissues:
+    """The rows are CSF, GM and WM, and the columns are channels."""
+
+    peaks: Array
+    deviations: Array
+    contrast: str | None  # Of the first channel.
+    notes: list[str]
+
+
+def find_tissues(scan: CleanScan, contrast: str | None, seed: int) -> Tissues:
+    """Cluster the scan's samples, move the centers to the pure tissues, and name them."""
+    samples, level = scan.samples, scan.levelness
+    centers = cluster(
+        samples, 3, m=2, weights=clustering_weights(level), tol=1e-4, seed=seed
+    ).centers
+    peaks = find_peaks(samples, level, centers)
+    labels = nearest(samples, peaks)
+    deviations = deviations_about(samples, level, labels, peaks)
+    anatomy = Anatomy(scan.grid, labels, level, peaks, deviations)
+    zero_is_known = all(scale.zero_is_known for scale in scan.scales)
+    order, contrast, notes = name_tissues(anatomy, zero_is_known, contrast)
+    return Tissues(peaks[list(order)], deviations[list(order)], contrast, notes)
+
+
+def unmix(scan: CleanScan, tissues: Tissues, priors: Array | None, smoothing: float) -> Array:
+    """Tissue fractions in the pose of the scan. `priors` lie on the input's grid, classes last."""
+    # Gray matter varies more than white, but its measured spread also holds mixed voxels.
+    pooled = tissues.deviations[1:].mean(axis=0)
+    deviations = pooled + (tissues.deviations[[1, 1, 2]] - pooled) / 3
+    deviations = np.maximum(deviations, scan.noise / 2)  # Edges keep more noise than level tissue.
+    if priors is not None:
+        priors = np.stack([scan.crop.take(prior) for prior in np.moveaxis(priors, -1, 0)])
+        priors = np.nan_to_num(priors.astype(np.float32)).clip(0)
+        check_priors(scan.grid.take(priors), nearest(scan.samples, tissues.peaks))
+        priors /= np.maximum(priors.sum(axis=0), np.finfo(np.float32).tiny)
+    mixtures = fit_mixtures(scan.samples, tissues.peaks, deviations, _TOUCHING)
+    spacing = scan.crop.spacing
+    return tissue_fractions(scan.planes, scan.inside, spacing, mixtures, priors, smoothing)
