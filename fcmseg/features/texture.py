@@ -109,7 +109,8 @@ def pool(energies: Array, pyramid: Pyramid) -> Array:
     def pool_one(energy: Array) -> None:
         energy[...] = mean_of_known(0.5 * np.log(energy + _FLOOR**2), blur)
 
-    map_blocks(pool_one, energies, bytes_each=6 * energies[0].nbytes)
+    # Reckoned high, since each thread's allocator keeps what it has freed.
+    map_blocks(pool_one, energies, bytes_each=24 * energies[0].nbytes)
     return energies
 
 
