@@ -29,12 +29,13 @@ WriteMap = Callable[[Path, Array, Image], None]
 
 _PICTURES_ONLY = ("highlight", "quantized", "blend")
 _FROM_THE_RECIPE = ("bias", "corrected")
-_BYTES_AN_ELEMENT = 8  # What writing one file holds at most: a float map and its encoding.
+_BYTES_AN_ELEMENT = 12  # What making one file holds at most: a map, a copy and its encoding.
 
 
 def overview_of(found: Assignment, summary: Summary) -> Array:
     image = found.image
-    own = image.kind == "picture"
+    # Classes of different texture or place may share their mean color.
+    own = image.kind == "picture" and found.model.space.mixture is None
     colors = class_colors(image, found.centers) if own else distinct_colors(found.model.c)
     corrected = found.extras.get("corrected")
     return draw_overview(

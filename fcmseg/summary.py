@@ -63,11 +63,12 @@ def read_summary(path: Path) -> Summary:
 
 def class_size(summary: Mapping[str, Any], record: Mapping[str, Any]) -> str:
     """A class's volume or area in words, or "" where the input has no physical size."""
-    if "volume_ml" in record:
-        return f"{_digits(record['volume_ml'])} ml"
-    for key, power in (("volume", 3), ("area", 2)):
+    # Summed memberships overstate small classes. Only tissue fractions add up to a true size.
+    prefix = "" if summary["parameters"]["preset"] == "brain" else "label_"
+    unit = summary["image"]["unit"]
+    for key, words in (("volume_ml", "ml"), ("volume", f"{unit}^3"), ("area", f"{unit}^2")):
         if key in record:
-            return f"{_digits(record[key])} {summary['image']['unit']}^{power}"
+            return f"{_digits(record[prefix + key])} {words}"
     return ""
 
 

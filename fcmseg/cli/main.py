@@ -1,5 +1,6 @@
 """The `fcmseg` command and its subcommands."""
 
+import ctypes
 import gc
 import os
 import sys
@@ -13,6 +14,8 @@ from fcmseg.cli.colors import palette, quantize
 from fcmseg.cli.report import report
 from fcmseg.cli.segment import segment
 from fcmseg.version import __version__
+
+_M_ARENA_MAX = -8
 
 
 class _SegmentByDefault(click.Group):
@@ -43,12 +46,20 @@ def main() -> None:
     """
 
 
+def _share_one_heap() -> None:
+    """glibc keeps what a thread frees for that thread, so memory would grow with their number."""
+    if sys.platform == "linux":
+        with suppress(AttributeError):  # Other C libraries lack the call, and the habit.
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
 def run() -> NoReturn:
     """The entry point, which trims what Python itself adds to a short run."""
     # The work runs on fcmseg's own threads; OpenBLAS's would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing numba makes several hundred thousand objects, and no garbage.
     gc.set_threshold(500_000)
+    _share_one_heap()
     status: Any = 0
     try:
         main(prog_name="fcmseg")

@@ -122,3 +122,10 @@ def test_without_a_cache_folder_it_compiles_says_so_and_shows_a_bar(small_photo)
     assert "compiling" in shown
     assert "%|" in shown
     assert (OUT / "photo" / "summary.json").exists()
+
+
+def test_the_table_gives_counted_sizes_where_soft_values_are_memberships(
+    fcmseg_command, small_scan
+):
+    table = fcmseg_command(small_scan, "--preset", "plain", "--m", 5).stdout
+    assert [line.split()[2] for line in table.splitlines()[1:4]] == ["2", "4", "6"]
