@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from fcmseg.assignment import Assignment
+from fcmseg.engine.fit import cluster
 from fcmseg.engine.points import RowPoints
-from fcmseg.engine.solver import reordered
 from fcmseg.errors import InputError, OptionError
 from fcmseg.features.space import FeatureSpace
 from fcmseg.image import Array, Scene
@@ -41,7 +41,7 @@ def segment_brain(scene: Scene, options: Options, stored: ImageModel | None) -> 
     model, details, fit_notes = fit_classes(_sample(scan, classes_wanted(options)), space, options)
     tissues = find_tissues(scan, options.contrast, options.seed) if model.c == 3 else None
     if tissues:
-        model = _named(model, tissues, options)
+        model = _named(model, scan, tissues, options)
     quality = _quality(scan, tissues, image.unit)
     if stored:
         factors = _factors_to(stored, model)
@@ -92,19 +92,18 @@ def _sample(scan: CleanScan, c: int) -> RowPoints:
     return RowPoints.over(scan.samples, clustering_weights(scan.levelness), clusters=c)
 
 
-def _named(model: ImageModel, tissues: Tissues, options: Options) -> ImageModel:
-    """The model with its classes in the tissues' order and under their names."""
-    if _unmixes(options):
-        order = np.argsort(model.centers[:, 0])[tissues.peaks[:, 0].argsort().argsort()]
-        ordered = replace(reordered(model, order), centers=tissues.peaks)
-    elif sorted(matches := nearest(model.centers, tissues.peaks)) == [0, 1, 2]:
-        ordered = reordered(model, matches.argsort())
-    else:
+def _named(model: ImageModel, scan: CleanScan, tissues: Tissues, options: Options) -> ImageModel:
+    """The model with the tissues as its classes. Another rule starts from them, and may move."""
+    passes = 0 if _unmixes(options) else 1000
+    rule: dict[str, Any] = {"method": model.method, "m": model.m, "tol": 1e-4, "max_iter": passes}
+    found = cluster(_sample(scan, 3), init=tissues.peaks, **rule)
+    if (nearest(found.centers, tissues.peaks) != range(3)).any():
         raise InputError(
             f"under {model.method} with m={model.m:g} its classes are not the three tissues: "
             "leave out --method and --m"
         )
-    return ImageModel(**{**vars(ordered), "class_names": TISSUES})
+    course = {} if passes else {"converged": model.converged, "history": model.history}
+    return replace(model, **vars(found) | course, class_names=TISSUES)
 
 
 def _factors_to(stored: ImageModel, own: ImageModel) -> Array:

@@ -11,7 +11,7 @@ from fcmseg.spatial.tiles import Tile, ball, fine_axes, map_tiles
 
 _NOISE_SAMPLES = 20_000
 _RADIUS = {2: 3.2, 3: 1.95}  # By dimension. Farther candidates cost time and gain nothing.
-_DESPECKLED = 0.85  # Removing specks takes some of the noise with them.
+_DESPECKLED = 0.62  # Removing specks takes some of the noise with them.
 _SMOOTH_FLOOR = 0.1  # Of the values' spread: --smooth also flattens the grain of a clean picture.
 
 

@@ -74,6 +74,10 @@ def agreement(result, truth=None):
     return np.mean((result.labels == truth)[result.labels > 0])
 
 
+def fraction_error(result):
+    return np.sqrt(np.mean(np.square(result.soft - phantom().fractions)[phantom().inside]))
+
+
 @pytest.fixture(scope="module")
 def usual():
     return segment(scan())
@@ -87,7 +91,7 @@ def without_extractor(monkeypatch):
 def test_soft_maps_are_tissue_fractions(usual):
     brain = phantom()
     soft, truth = usual.soft[brain.inside], brain.fractions[brain.inside]
-    assert np.sqrt(np.mean(np.square(soft - truth))) < 0.06
+    assert fraction_error(usual) < 0.06
     assert soft.sum(axis=1) == pytest.approx(1, abs=1e-5)
     assert np.array_equal(usual.labels > 0, brain.inside)
     classes = usual.summary["classes"]
@@ -302,13 +306,13 @@ def test_a_second_channel_helps():
     values, other = scan(noise=8), scan("t2", bias=-30)
     both = segment(values, channels=[nifti(other)])
     assert both.centers.shape == (3, 2)
-    assert agreement(both) > agreement(segment(values)) + 0.01
+    assert fraction_error(both) < 0.7 * fraction_error(segment(values))
 
 
 def test_priors_help_and_must_be_in_order():
     values = scan(noise=8)
     priors = [nifti(prior) for prior in np.moveaxis(phantom().fractions, -1, 0)]
-    assert agreement(segment(values, priors=priors)) > agreement(segment(values)) + 0.02
+    assert fraction_error(segment(values, priors=priors)) < 0.9 * fraction_error(segment(values))
     with pytest.raises(InputError, match="look like GM, WM, CSF"):
         segment(values, priors=priors[1:] + priors[:1])
     with pytest.raises(OptionError, match="three maps"):
