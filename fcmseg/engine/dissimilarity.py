@@ -101,7 +101,7 @@ def fanny(
     to_medoids = pairs[:, _medoids(pairs, c)]
     for exponent in LADDER if m is None else [float(m)]:
         state = _State.at(_memberships(to_medoids, exponent), pairs, exponent)
-        state, n_iter, converged = _descend(state, pairs, exponent, tol, max_iter)
+        state, n_iter, converged = _descend(state, pairs, exponent, tol, max_iter, m is None)
         if not state.coincides:
             break
     else:
@@ -186,12 +186,12 @@ class _State:
         between = pull.T @ reach
         spreads = between.diagonal() / 2
         gaps = np.abs(between - spreads - spreads[:, None])
-        close = np.triu(gaps < 1e-6 * np.minimum.outer(spreads, spreads), 1)
+        close = np.triu(gaps < 1e-3 * np.minimum.outer(spreads, spreads), 1)
         return cls(memberships, reach - spreads, float(mass @ spreads), bool(close.any()))
 
 
 def _descend(
-    state: _State, pairs: Array, m: float, tol: float, max_iter: int
+    state: _State, pairs: Array, m: float, tol: float, max_iter: int, may_give_up: bool
 ) -> tuple[_State, int, bool]:
     """A full step always descends if the dissimilarities are Euclidean; others may need less."""
     share = 1.0
@@ -204,4 +204,6 @@ def _descend(
             share /= 4
         if np.abs(step).max() <= tol:
             return state, n_iter, True
+        if may_give_up and state.coincides:
+            return state, n_iter, False
     return state, max_iter, False

@@ -42,7 +42,8 @@ def fit_apart(route: Route, method: Method, below: float = np.inf) -> Model:
 
 
 def warn_if_coincident(model: Model, route: Route) -> None:
-    if centers_coincide(model):
+    # Possibilistic centers may meet at any m, so the fuzzy ones that they began from are judged.
+    if centers_coincide(route.sketch(model.m) if model.method == "pcm" else model):
         works = fit_apart(route, "fcm", below=model.m).m
         message = f"some centers coincide at m={model.m:g}; m={works:g} keeps them apart"
         warnings.warn(message, FcmsegWarning, stacklevel=3)

@@ -110,7 +110,7 @@ def _draw(
     state = (seed * 0x9E3779B1 + block.start * 0x85EBCA77) % (1 << 32)
     rates = 0.45 * size / survey.weight, 0.1 * size / rows
     kept, weights = thin(block.X, block.weights, survey.mean, survey.unit, *rates, state)
-    return [(block.X[kept], weights)]
+    return [(block.X[kept], weights.copy())]  # A view would keep a whole block's buffer.
 
 
 @dataclass(eq=False)

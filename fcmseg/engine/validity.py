@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fcmseg.engine.clusters import Clusters, as_shares, entropy_of, squared_gaps
-from fcmseg.engine.kernel import DISTANCES, LABELS, SOFT
+from fcmseg.engine.kernel import DISTANCES, LABELS, MASS, OBJECTIVE, SOFT
+from fcmseg.engine.methods import sum_up
 from fcmseg.engine.points import Block, Points, as_points
 from fcmseg.engine.silhouette import mean_silhouettes
 from fcmseg.image import Array
@@ -108,23 +109,28 @@ def validity(
 
 
 def partition_indices(points: Points, model: Clusters) -> dict[str, Index]:
-    """The indices that one pass gives, by name."""
+    """The indices that take time in proportion to n, by name."""
     survey, c = points.survey, model.c
     soft = model.mapper(survey.frame, SOFT)
     squared = Clusters(m=model.m, centers=model.centers).mapper(survey.frame, DISTANCES)
+    is_round = model.method == "fcm"  # Then the fit's own pass gives J and the masses faster.
 
     def sums(piece: Block) -> Array:
         u = as_shares(soft(piece)) if model.method == "pcm" else soft(piece)
-        squares = u * u
-        pull = squares if model.m == 2 else u.astype(np.float64) ** model.m
-        costs = np.einsum("ji,ji->i", pull, squared(piece))
-        rows = np.vstack([squares.sum(axis=0), entropy_of(u), costs, pull])
-        return piece.weighted(rows).sum(axis=1, dtype=np.float64)
+        rows = [np.einsum("ji,ji->i", u, u), entropy_of(u)]
+        if not is_round:
+            pull = u**model.m
+            rows += [np.einsum("ji,ji->i", pull, squared(piece)), *pull]
+        return np.array([piece.weighted(row).sum() for row in rows], np.float64)
 
     summed = points.reduce(lambda block: np.sum([sums(one) for one in block.pieces(c)], axis=0))
     coefficient, entropy = (summed[:2] / survey.weight).tolist()
-    objective = float(summed[2]) / survey.frame.scale**2
-    separation = float(summed[3:] @ np.square(model.centers - survey.mean).sum(axis=1))
+    if is_round:
+        record = sum_up(points, model)
+        objective, masses = float(record[0, OBJECTIVE]), record[:, MASS]
+    else:
+        objective, masses = float(summed[2]) / survey.frame.scale**2, summed[3:]
+    separation = float(masses @ np.square(model.centers - survey.mean).sum(axis=1))
     gaps = squared_gaps(model.centers, model.centers)[~np.eye(c, dtype=bool)]
     least_gap = float(gaps.min(initial=math.inf))
     return {

@@ -116,6 +116,9 @@ def test_m_is_lowered_where_centers_would_coincide():
     assert adjusted_rand_score(truth, model.predict(X)) >= 0.99
     with pytest.warns(FcmsegWarning, match=f"coincide at m=2; m={model.m:g} keeps"):
         assert cluster(X, 32, m=2).m == 2
+    assert cluster(X, 32, method="pcm").m == model.m
+    with pytest.warns(FcmsegWarning, match="coincide at m=2"):
+        cluster(X, 32, m=2, method="pcm")
 
 
 def read_only(X):

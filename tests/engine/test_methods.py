@@ -54,6 +54,14 @@ def test_relatives_follow_the_equations(textbook, blobs, method, steps, m, d, dt
     assert model.objective == pytest.approx(expected.objective, rel=atol)
 
 
+def test_a_far_point_costs_possibilistic_c_means_its_eta():
+    weights = np.array([1e6, 1e6, 1])
+    model = cluster([-1, 1, 50], init=[0], method="pcm", m=1.01, weights=weights, max_iter=0)
+    squared, eta = np.array([1, 1, 2500]), model.spreads[0]
+    t = np.exp(-np.logaddexp(0, 100 * np.log(squared / eta)))
+    assert model.objective == pytest.approx(weights @ (t**1.01 * squared + eta * (1 - t) ** 1.01))
+
+
 def test_k_means_agrees_with_scikit_learn(blobs):
     X = blobs(2000, 3, 5, apart=2)
     peer = KMeans(5, init=X[:5], n_init=1, tol=0).fit(X)
