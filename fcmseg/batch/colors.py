@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from fcmseg.batch.runner import Outcome, run
+from fcmseg.batch.swatches import describe_colors, encode_swatches
 from fcmseg.errors import InputError
 from fcmseg.image import Image
 from fcmseg.palette.histogram import Histogram, count_colors, merge
 from fcmseg.parallel import blocks
 from fcmseg.recipes.colors import PalettePlan, main_colors, reduce_colors
 from fcmseg.write.staging import write_file
-from fcmseg.write.swatches import describe_colors, encode_swatches
 
 _MERGED_AT_ONCE = 16
 
@@ -50,7 +50,7 @@ def quantize_file(
 ) -> Outcome:
     result = reduce_colors(task.read(), plan)
     png, size = result.to_png(), task.size()
-    summary = {
+    summary: dict[str, Any] = {
         "c": len(result.palette),
         "psnr": round(result.psnr, 3) if math.isfinite(result.psnr) else None,
         "quality": result.quality,

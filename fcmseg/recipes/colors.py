@@ -170,6 +170,7 @@ def plan_palette(
 
 def reduce_colors(image: Image, plan: PalettePlan) -> Quantized:
     histogram, layout = count_colors(image)
+    notes: tuple[str, ...]
     if plan.palette is None:
         palette, notes = choose_palette(histogram, plan), ()
     else:
