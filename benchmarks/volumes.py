@@ -5,7 +5,7 @@ Only the volume marked "full noise" costs as much to compress as a real one. The
 default options and writes every usual map. Memory is the peak resident size.
 
 The cluster is a `dask.distributed` one on this machine, with one thread a worker, and each run is
-the whole command. Traffic is what the workers' transfer logs count during one pass over float32
+the whole command. Traffic is the serialized data that workers fetch in one pass over float32
 voxels, which cannot be reduced to a table of values. The killed worker gets SIGKILL during the fit.
 """
 
@@ -20,9 +20,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import dask
 import numpy as np
 import zarr
 from distributed import Client, LocalCluster
+from distributed.protocol import serialize_bytes
 
 import fcmseg
 from benchmarks.harness import Bench, Cost, Row, duration
@@ -31,6 +33,7 @@ from fcmseg.engine.methods import sum_up
 TITLE = "Volumes larger than memory"
 
 CAP_MB = 1e9 / 2**20
+TRIMMING = "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_"
 
 
 def make_volume(
@@ -77,7 +80,8 @@ def local_cluster(workers: int) -> LocalCluster:
 def measure(bench: Bench) -> Iterator[Row]:
     yield from under_the_cap(bench)
     yield from beside_memory(bench)
-    yield from scaling(bench)
+    yield from scaling(bench, trimming=True)
+    yield from scaling(bench, trimming=False)
     yield from shaken_cluster(bench)
 
 
@@ -120,18 +124,34 @@ def beside_memory(bench: Bench) -> Iterator[Row]:
         )
 
 
-def scaling(bench: Bench) -> Iterator[Row]:
-    small = make_volume(bench.scratch / "warm.zarr", (256, 256, 256))
-    store = make_volume(bench.scratch / "scaling.zarr", (1024, 1024, 1024))
+def scaling(bench: Bench, trimming: bool) -> Iterator[Row]:
+    small = make_volume(bench.scratch / f"warm_{trimming}.zarr", (256, 256, 256))
+    store = make_volume(bench.scratch / f"scaling_{trimming}.zarr", (1024, 1024, 2048))
     seconds = []
     for workers in (1, 2):
-        with local_cluster(workers) as cluster:
+        with (
+            dask.config.set({} if trimming else {TRIMMING: None}),
+            local_cluster(workers) as cluster,
+        ):
             address = "--scheduler", cluster.scheduler_address
             bench.fcmseg(small, *address, repeats=1)
             seconds.append(bench.fcmseg(store, *address, repeats=1).seconds)
     one, two = seconds
+    case = "4 GB on two workers, " + ("Dask's defaults" if trimming else "memory trimming off")
     peer, result = f"one worker {duration(one)}", f"{one / two:.2f}× faster"
-    yield Row("2 GB on two workers", duration(two), peer, result, "≥ 1.7×", one / two >= 1.7)
+    yield Row(case, duration(two), peer, result, "≥ 1.7×", one / two >= 1.7)
+
+
+def _count_what_is_served(dask_worker: Any) -> None:
+    """Dask's own transfer log only guesses at sizes, so serialize what other workers fetch."""
+    serve, dask_worker.served = dask_worker.handlers["get_data"], []
+
+    async def counting(comm: Any, keys: Any, who: str | None = None, **more: Any) -> Any:
+        if who and "://" in who:
+            dask_worker.served += [len(serialize_bytes(dask_worker.data[key])) for key in keys]
+        return await serve(comm, keys, who, **more)
+
+    dask_worker.handlers["get_data"] = counting
 
 
 def shaken_cluster(bench: Bench) -> Iterator[Row]:
@@ -142,17 +162,14 @@ def shaken_cluster(bench: Bench) -> Iterator[Row]:
         fitting = time.perf_counter() - start
         calm.save(bench.scratch / "calm")
 
-        client.run(lambda dask_worker: dask_worker.transfer_incoming_log.clear())
+        client.run(_count_what_is_served)
         start = time.perf_counter()
         sum_up(calm.assignment.points, calm.model)
         seconds = time.perf_counter() - start
-        logs = client.run(lambda dask_worker: list(dask_worker.transfer_incoming_log))
-        crossed = sum(entry["total"] for log in logs.values() for entry in log)
-        yield Row(
-            "One pass over 1 GB on two workers",
-            duration(seconds),
-            result=f"{crossed:,} bytes cross",
-        )
+        served = client.run(lambda dask_worker: dask_worker.served)
+        sizes = [size for own in served.values() for size in own]
+        traffic = f"{sum(sizes):,} bytes cross, in {len(sizes)} records"
+        yield Row("One pass over 1 GB on two workers", duration(seconds), result=traffic)
 
         with ThreadPoolExecutor(1) as background:
             running = background.submit(fcmseg.segment, store)

@@ -10,7 +10,7 @@ from fcmseg.image import Array
 from fcmseg.maps.layout import MaskLayout
 from fcmseg.summary import fingerprint
 
-_MOST_DISTINCT = 1 << 21  # Larger tables take more memory to merge than a pass takes time.
+_MOST_DISTINCT = 1 << 19  # A few dozen tables wait to be merged, and must fit beside the tiles.
 
 Table = tuple[Array, Array]
 
@@ -59,7 +59,7 @@ class Census:
         table = None
         if can_tabulate(data):
             values, layout = tabulate(data, tile.scene.inside)
-            table = values, layout.counts
+            table = (values, layout.counts) if len(values) <= _MOST_DISTINCT else None
         return cls(digest, extremes, count, corners, first if count else None, table)
 
     def __add__(self, other: "Census") -> "Census":

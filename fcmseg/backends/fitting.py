@@ -14,7 +14,7 @@ from fcmseg.backends.tasks import Record, reporting
 from fcmseg.backends.volume import Tile, Volume, has_points
 from fcmseg.engine.points import Block, Points, RowPoints
 from fcmseg.errors import InputError, OptionError
-from fcmseg.features.rows import feature_rows
+from fcmseg.features.rows import Elements, feature_rows
 from fcmseg.features.space import FeatureSpace
 from fcmseg.image import Image, Scene
 from fcmseg.load import load_image
@@ -23,7 +23,7 @@ from fcmseg.model import ImageModel
 from fcmseg.options import Options, flag
 from fcmseg.parallel import memory_budget
 from fcmseg.recipes.fitting import applied, classes_wanted, fit_classes
-from fcmseg.recipes.general import space_for
+from fcmseg.recipes.general import _misfit, space_for
 
 _HELD_BYTES = 1 << 27  # Values that cannot be tabulated are read once and held, up to this size.
 _WHOLE_BYTES_A_VALUE = 48  # What smoothing or a bias field holds at most.
@@ -91,7 +91,9 @@ class VolumePoints(Points):
         def of_tile(tile: Tile) -> list[Record]:
             if not has_points(tile.scene):
                 return []
-            _, points = feature_rows(tile.scene.image.data, tile.scene.inside, space, clusters)
+            data, inside = tile.scene.image.data, tile.scene.inside
+            elements = Elements(np.ones(data.shape[:-1], bool) if inside is None else inside)
+            points = elements.points(data, space, clusters)
             # A block's start seeds its share of a sample, so it must differ from tile to tile.
             offset = int(np.ravel_multi_index([cut.start for cut in tile.region], shape))
             return [
@@ -137,7 +139,9 @@ def fit_volume(volume: Volume, options: Options, model: ImageModel | None) -> Fi
             space = space.standardized(_rows(volume, census, space, clusters)[1].survey)
         layout, points = _rows(volume, census, space, clusters)
         fitted, details, notes = (
-            (applied(model, points), {}, ()) if model else fit_classes(points, space, options)
+            (applied(model, points), {}, _misfit(model, points))
+            if model
+            else fit_classes(points, space, options)
         )
     found = Assignment(
         image=replace(volume.image, value_range=ranged.value_range),
@@ -163,8 +167,8 @@ def _rows(
         scene = volume.whole()
         return feature_rows(scene.image.data, scene.inside, space, clusters)
     layout, two = feature_rows(_with_range(volume.image, census).data, None, space, clusters)
-    points = VolumePoints(census.count, two.dimension, two.dtype, volume, space, clusters)
-    return layout, cast(RowPoints, points)  # Only maps read rows, and they go tile by tile.
+    streamed = VolumePoints(census.count, two.dimension, two.dtype, volume, space, clusters)
+    return layout, cast(RowPoints, streamed)  # Only maps read rows, and they go tile by tile.
 
 
 def _with_range(image: Image, census: Census) -> Image:

@@ -8,9 +8,9 @@ import dask.array as da
 import numpy as np
 
 from fcmseg.backends.fitting import Fit, fit_volume, needs_whole
+from fcmseg.backends.opening import open_volume
 from fcmseg.backends.saving import finish, save_volume
 from fcmseg.backends.tasks import hashing_on_workers
-from fcmseg.backends.volume import open_volume
 from fcmseg.errors import import_extra
 from fcmseg.folder import ResultFolder
 from fcmseg.image import Scene

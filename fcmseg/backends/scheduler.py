@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from fcmseg.backends.tasks import hashing_on_workers
+from fcmseg.backends.tasks import explaining_lost_workers, hashing_on_workers
 from fcmseg.errors import InputError, import_extra
 from fcmseg.parallel import limits, memory_budget
 from fcmseg.version import __version__
@@ -64,9 +64,8 @@ def map_remotely(
         send(1)
         task = pending.pop(future.key)
         try:
-            result = _as_given(future.result(), task, here)
-        except distributed.KilledWorker:
-            result = InputError("every worker that took it died; give the workers more memory")
+            with explaining_lost_workers():
+                result = _as_given(future.result(), task, here)
         except Exception as error:
             result = error
         yield task, result

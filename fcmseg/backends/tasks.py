@@ -1,5 +1,6 @@
 """Running a function on each chunk of some Dask arrays, on a cluster or on this machine."""
 
+import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
@@ -14,6 +15,7 @@ import numpy as np
 from dask.base import get_scheduler
 from dask.local import get_async
 
+from fcmseg.errors import InputError
 from fcmseg.fingerprints import hashing_with
 from fcmseg.image import Array
 from fcmseg.parallel import in_background, limits, memory_budget, thread_count
@@ -87,7 +89,16 @@ def _boxed(record: Any, ndim: int) -> Array:
 def compute(*lazy: Any, bytes_each: int = 1) -> tuple[Any, ...]:
     """Use the scheduler that the user has set up, or else threads within fcmseg's limits."""
     threads = max(min(thread_count(), memory_budget() // 2 // bytes_each), 1)
-    return da.compute(*lazy, scheduler=get_scheduler() or partial(_on_threads, threads))
+    with explaining_lost_workers():
+        return da.compute(*lazy, scheduler=get_scheduler() or partial(_on_threads, threads))
+
+
+@contextmanager
+def explaining_lost_workers() -> Iterator[None]:
+    try:
+        yield
+    except getattr(sys.modules.get("distributed"), "KilledWorker", ()) as error:
+        raise InputError("every worker that took this died; give each more memory") from error
 
 
 def _on_threads(threads: int, graph: Any, keys: Any, **_: Any) -> Any:

@@ -1,6 +1,7 @@
 """What a file's name says about it. Needs only the standard library."""
 
 from os import PathLike
+from os.path import isfile
 from pathlib import Path
 
 StrPath = str | PathLike[str]
@@ -33,7 +34,8 @@ def stem(path: StrPath) -> str:
 
 def is_zarr_name(path: StrPath) -> bool:
     """Whether this is a Zarr store or a part of one: a folder, but a single input."""
-    return suffix(path) in _ZARR_SUFFIXES or any(Path(path, mark).is_file() for mark in _ZARR_MARKS)
+    marks = (Path(path, mark) for mark in _ZARR_MARKS)
+    return suffix(path) in _ZARR_SUFFIXES or any(map(isfile, marks))  # isfile never raises.
 
 
 def is_readable_name(path: StrPath) -> bool:

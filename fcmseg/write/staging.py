@@ -22,7 +22,8 @@ def explained(target: Path) -> Iterator[None]:
     except OSError as error:
         if isinstance(error, FcmsegError):
             raise
-        cause = (error.strerror or str(error)).lower()
+        blocked = isinstance(error, FileExistsError | NotADirectoryError)
+        cause = "a file is in the way" if blocked else (error.strerror or str(error)).lower()
         raise OutputError(
             f"cannot write {target}: {cause}; choose another place with -o"
         ) from error

@@ -7,8 +7,9 @@ pytest.importorskip("dask.array")
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
     """So that a small volume has many tiles."""
-    monkeypatch.setattr("fcmseg.backends.volume._TILE_VALUES", 8192)
-    monkeypatch.setattr("fcmseg.backends.volume._SLAB_BYTES", 40_000)
+    monkeypatch.setattr("fcmseg.backends.opening._TILE_VALUES", 8192)
+    monkeypatch.setattr("fcmseg.backends.opening._SLAB_BYTES", 40_000)
+    monkeypatch.setattr("fcmseg.backends.opening._ENOUGH_TASKS", 2)
 
 
 @pytest.fixture

@@ -85,11 +85,34 @@ def test_values_too_many_to_hold_agree_within_the_fits_tolerance(
     assert again.summary == found.summary
 
 
+@pytest.mark.parametrize("options", [{"method": "pcm"}, {"method": "gmm"}, {"c": "auto"}])
+def test_every_kind_of_fit_can_be_streamed(volume, streamed, options):
+    values = np.stack([volume, volume[:, ::-1] / 9], axis=-1).astype("f4")
+    found, expected = (
+        fcmseg.segment(source, channel_axis=-1, **options).centers
+        for source in (da.from_array(values, (21, 16, 12, 2)), values)
+    )
+    assert found == pytest.approx(expected, abs=1e-3 * values.std(dtype=float))
+
+
 def test_a_stored_model_gives_the_same_maps(volume, streamed):
     model = fcmseg.segment(volume[:8].astype("f4")).model
     values = volume.astype("f4")
     found = fcmseg.segment(da.from_array(values, 16), model=model)
     assert np.array_equal(found.soft.compute(), fcmseg.segment(values, model=model).soft)
+
+
+def test_a_store_gives_lazy_maps_in_chunks_of_one_tile(volume, ball):
+    stored = zarr.create_array({}, data=volume, chunks=(4, 8, 8))
+    found = fcmseg.segment(stored, mask=zarr.create_array({}, data=ball, chunks=ball.shape))
+    assert_same(found, fcmseg.segment(volume, mask=ball))
+    assert found.soft.chunksize == (*found.fit.volume.cutter.tile, 3)
+
+
+def test_a_model_in_other_units_is_noted(volume, streamed):
+    model = fcmseg.segment(volume).model
+    found = fcmseg.segment(da.from_array(volume * np.float32(50), 16), model=model)
+    assert "far from every class" in found.summary["notes"][0]
 
 
 def test_integers_are_read_once_to_fit_and_once_to_save(volume, tmp_path):

@@ -34,7 +34,7 @@ def test_files_and_stores_come_out_as_without_a_cluster(
     assert remote.exit_code == 1 and remote.stderr.count("bad.png") == 1
     assert "photo.png -> there/photo/" in remote.stdout and str(Path.cwd()) not in remote.output
     ran = {name for name, group in cluster.scheduler.task_prefixes.items() if group.all_durations}
-    assert {"call", "merge", "partial"} <= ran  # Files, chunks and fingerprints.
+    assert {"call", "merge", "of_files"} <= ran  # Files, chunks and fingerprints.
 
     fcmseg_command(*inputs, "-o", "here")
     assert contents_of("there") == contents_of("here")

@@ -1,0 +1,154 @@
+"""From what the user gave to a `Volume`: its arrays, its tiles, and the memory that they take."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, cast
+
+import dask.array as da
+import numpy as np
+
+from fcmseg.backends.tiling import Region, Shape, grown, shifted, shrunk
+from fcmseg.backends.volume import Cutter, Volume
+from fcmseg.errors import InputError
+from fcmseg.image import Array, Image
+from fcmseg.load import load_aligned, load_image, load_mask
+from fcmseg.load.arrays import channels_last, check_real
+from fcmseg.load.faults import reading
+from fcmseg.load.limits import describe_shape
+from fcmseg.load.zarr import Stored, open_beside, open_zarr, spaced
+from fcmseg.options import Options
+from fcmseg.parallel import DEFAULT_MEMORY, memory_budget
+from fcmseg.sources import Sources, is_dask, is_zarr
+
+_TILE_VALUES = 1 << 21
+_SLAB_BYTES = 1 << 26  # A larger chunk is decoded anew for each part of this size.
+_ENOUGH_TASKS, _MOST_TILES_A_TASK = 64, 16  # A scheduler spends milliseconds on each task.
+_WORK_A_VALUE = 32  # Bytes: a tile, its rows' numbers, and a few float maps with their encoding.
+_CHUNK_SHARE = 0.55  # Of the budget. The rest goes to Python's libraries and to the tile.
+
+
+def open_volume(sources: Sources, options: Options) -> Volume:
+    """Nothing is read yet, but for masks and channels in files that have no chunks."""
+    if is_zarr(sources.image):
+        image = open_zarr(sources.image, options.channel_axis, sources.spacing)
+    else:
+        image = spaced(_dask_image(sources.image, options.channel_axis), sources.spacing)
+    blank = replace(image, data=np.broadcast_to(np.uint8(0), image.data.shape))
+    given = [("channel", scan) for scan in sources.channels]
+    given += [("mask", sources.mask), ("exclude", sources.exclude)]
+    given = [(role, source) for role, source in given if source is not None]
+    arrays = [image.data, *(_beside(role, source, blank) for role, source in given)]
+
+    channels = sum(array.shape[-1] for array in arrays[: 1 + len(sources.channels)])
+    slab, tile = _cuts(image.data, channels)
+    cutter = Cutter(tile, tuple(role for role, _ in given), image.kind == "picture", options.bands)
+    zeros = (np.zeros((1,) * len(tile) + array.shape[-1:], array.dtype) for array in arrays)
+    probe = cutter.scene(*zeros).image
+    stand_in = np.broadcast_to(probe.data, (*image.shape, probe.channels))
+    bytes_each = _WORK_A_VALUE * math.prod(tile) * channels + max(map(_decoded_bytes, arrays))
+    chunked, tilers = [], []
+    for array in arrays:
+        by_tile = isinstance(array, Stored) and math.prod(array.chunksize[:-1]) <= math.prod(tile)
+        bytes_each += (
+            2 * math.prod(tile if by_tile else slab) * array.shape[-1] * array.dtype.itemsize
+        )
+        chunked.append(_in_chunks(array, slab, by_tile=by_tile))
+        tilers.append(partial(_in_chunks, array if by_tile else chunked[-1], tile))
+    image = replace(image, data=stand_in, kind=probe.kind)
+    return Volume(image, chunked, list(tilers), cutter, bytes_each)
+
+
+def _dask_image(values: da.Array, channel_axis: int | None) -> Image:
+    """Its shape and type say whether it is a picture, as for an array in memory."""
+    if np.isnan(values.shape).any():
+        raise InputError("the Dask array's shape is unknown: call its compute_chunk_sizes first")
+    check_real(values.dtype)
+    corner = np.zeros([min(length, 5) for length in values.shape], values.dtype)
+    data = channels_last(cast(Array, values), channel_axis)
+    kind = load_image(corner, channel_axis=channel_axis).kind
+    is_color = kind == "picture" and values.ndim == 3
+    return Image(data=cast(Array, values) if is_color else data, kind=kind, format="zarr")
+
+
+def _beside(role: str, source: Any, image: Image) -> Any:
+    """A mask or a further channel, shaped `(*image.shape, channels)`."""
+    if not (is_zarr(source) or is_dask(source)):
+        if role == "channel":
+            other = load_aligned(source, image)
+            outside = False if other.valid is None else ~other.valid[..., None]
+            return np.ma.masked_where(np.broadcast_to(outside, other.data.shape), other.data, False)
+        return load_mask(source, image, allow_empty=role == "exclude")[..., None]
+    values = open_beside(source, image) if is_zarr(source) else source[..., None]
+    check_real(values.dtype)
+    if values.shape[:-1] != image.shape:
+        found, wanted = ([n for n in shape if n > 1] for shape in (values.shape, image.shape))
+        if wanted not in (found, found[:-1]):
+            with reading(source):
+                raise InputError(
+                    f"the {role} is on another grid than the image: "
+                    f"{describe_shape(values.shape[:-1])}, against {describe_shape(image.shape)}; "
+                    "resample it onto the image's grid"
+                )
+        values = _in_chunks(values, values.chunksize[:-1]).reshape(*image.shape, -1)
+    return values
+
+
+def _cuts(values: Any, channels: int) -> tuple[Shape, Shape]:
+    """The shapes of a slab, which is one task, and of the tiles that it works through."""
+    shape, most = values.shape[:-1], max(_TILE_VALUES // channels, 1)
+    slab = grown(tuple(map(min, values.chunksize, shape)), shape, most)
+    if not isinstance(values, Stored):
+        return slab, shrunk(slab, shape, most)
+    if (size := math.prod(slab)) <= most:
+        tiles = min(max(math.prod(shape) // size // _ENOUGH_TASKS, 1), _MOST_TILES_A_TASK)
+        return grown(slab, shape, tiles * size), slab
+    slab = shrunk(slab, shape, max(_SLAB_BYTES // values.dtype.itemsize // channels, most))
+    return slab, shrunk(slab, shape, most)
+
+
+def _decoded_bytes(values: Any) -> int:
+    if not isinstance(values, Stored):
+        return 0
+    size = math.prod(values.array.chunks) * values.dtype.itemsize
+    if size > _CHUNK_SHARE * max(memory_budget(), DEFAULT_MEMORY):
+        with reading(values.name):
+            raise InputError(
+                f"each of its chunks takes {size / 2**20:,.0f} MB to decode; store it in smaller "
+                f"chunks, or allow for that with --max-memory {math.ceil(size / 2**29)}G"
+            )
+    return size
+
+
+@dataclass(frozen=True)
+class _Window:
+    """A slab that is read only as its tiles are cut from it."""
+
+    stored: Stored
+    region: Region
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(cut.stop - cut.start for cut in self.region)
+
+    def __getitem__(self, part: Region) -> Array:
+        corner = [cut.start for cut in self.region]
+        return self.stored[*shifted(part, corner), *self.region[len(part) :]]
+
+
+def _window(stored: Stored, region: Region) -> _Window:
+    return _Window(stored, region)
+
+
+def _in_chunks(values: Any, slab: Shape, *, by_tile: bool = False) -> da.Array:
+    if isinstance(values, da.Array):
+        return values.rechunk((*slab, -1))
+    return da.from_array(
+        values,
+        (*slab, -1),
+        name=False,
+        asarray=False,
+        getitem=_window if by_tile else None,
+        meta=np.empty((0,) * values.ndim, values.dtype),
+        inline_array=True,
+    )
