@@ -27,7 +27,7 @@ Simulate = Callable[..., nibabel.Nifti1Image]
 _ATROPOS = """
 import sys, ants
 scan = ants.image_read(sys.argv[1])
-mask = scan != 0
+mask = (scan != 0).clone("float")  # N4 misreads a mask of bytes, and scores far lower.
 corrected = ants.n4_bias_field_correction(scan, mask, convergence={"iters": [50, 50], "tol": 1e-7})
 found = ants.atropos(a=corrected, x=mask, i="Kmeans[3]", m="[0.2,1x1x1]", c="[5,0]")
 for number, image in enumerate([found["segmentation"], *found["probabilityimages"]]):

@@ -102,8 +102,9 @@ def _named(model: ImageModel, scan: CleanScan, tissues: Tissues, options: Option
             f"under {model.method} with m={model.m:g} its classes are not the three tissues: "
             "leave out --method and --m"
         )
-    course = {} if passes else {"converged": model.converged, "history": model.history}
-    return replace(model, **vars(found) | course, class_names=TISSUES)
+    if not passes:
+        found = replace(found, converged=model.converged, history=model.history)
+    return replace(model, **vars(found), class_names=TISSUES)
 
 
 def _factors_to(stored: ImageModel, own: ImageModel) -> Array:

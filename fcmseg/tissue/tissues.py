@@ -1,4 +1,4 @@
-"""The three tissues of a cleaned scan: their signals, their names, and their share of each voxel."""
+"""The three tissues of a cleaned scan: their signals, names and shares of each voxel."""
 
 from dataclasses import dataclass
 

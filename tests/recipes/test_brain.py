@@ -337,9 +337,15 @@ def test_other_counts_of_classes_are_numbered():
 
 @pytest.mark.parametrize("options", [{"m": 1}, {"m": 1.5}, {"method": "gmm"}, {"method": "pcm"}])
 def test_other_rules_keep_the_names(options):
-    result = segment(scan("t2"), **options)
+    result = segment(scan("flair"), **options)
     assert result.model.class_names == ("CSF", "GM", "WM")
     assert agreement(result) > 0.75
+
+
+def test_classes_that_leave_the_tissues_are_not_named():
+    # A Gaussian mixture spends a class on the long ramp between gray matter and fluid.
+    with pytest.raises(InputError, match="not the three tissues"):
+        segment(scan("t2"), method="gmm")
 
 
 def test_saved_maps_show_the_brain_only(usual, tmp_path):
