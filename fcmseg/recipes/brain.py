@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -97,14 +97,16 @@ def _named(model: ImageModel, scan: CleanScan, tissues: Tissues, options: Option
     passes = 0 if _unmixes(options) else 1000
     rule: dict[str, Any] = {"method": model.method, "m": model.m, "tol": 1e-4, "max_iter": passes}
     found = cluster(_sample(scan, 3), init=tissues.peaks, **rule)
-    if (nearest(found.centers, tissues.peaks) != range(3)).any():
+    expected, labels = nearest(scan.samples, tissues.peaks), found.predict(scan.samples)
+    if np.any(2 * np.bincount(expected, labels == expected) < np.bincount(expected)):
         raise InputError(
             f"under {model.method} with m={model.m:g} its classes are not the three tissues: "
             "leave out --method and --m"
         )
     if not passes:
         found = replace(found, converged=model.converged, history=model.history)
-    return replace(model, **vars(found), class_names=TISSUES)
+    fitted = {field.name: getattr(found, field.name) for field in fields(found)}
+    return replace(model, **fitted, class_names=TISSUES)
 
 
 def _factors_to(stored: ImageModel, own: ImageModel) -> Array:

@@ -1,6 +1,7 @@
 """Find the brain: under the user's mask, in a stripped scan, or by extracting it from a head."""
 
 import math
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from fcmseg.tissue.signal import Scale, background_of
 
 _BRAIN_ML = (250, 2800)  # From a newborn's to more than any adult's, with its fluid.
 _WHOLE_HEAD_MM = 110
+_ONE_AT_A_TIME = threading.Lock()  # The network takes over a gigabyte, whatever the scan's size.
 _OTHER_WAYS = "give a brain mask with --mask, or use --preset plain for unnamed classes"
 
 
@@ -81,7 +83,8 @@ def _extract(image: Image, spacing: Sequence[float]) -> Mask:
     torch.set_num_threads(thread_count())
     head = nibabel.Nifti1Image(np.nan_to_num(image.data[..., 0].astype(np.float32)), image.affine)
     try:
-        brain = np.asarray(deepbet.BrainExtraction(no_gpu=True).run(head)[1].dataobj) > 0
+        with _ONE_AT_A_TIME:
+            brain = np.asarray(deepbet.BrainExtraction(no_gpu=True).run(head)[1].dataobj) > 0
     except (AssertionError, ValueError):  # How deepbet says that it found nothing.
         brain = np.zeros(image.shape, bool)
     if _milliliters(brain, spacing) < _BRAIN_ML[0] or _is_head(image, brain, spacing):

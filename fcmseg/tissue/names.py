@@ -55,28 +55,34 @@ class Anatomy:
     def _is_brain(self, csf: int, gm: int, wm: int) -> bool:
         """Whether the classes are as large, as deep and as solid as these tissues would be."""
         shares = np.bincount(self.labels, minlength=3) / len(self.labels)
-        if not (
-            0 < shares[csf] < 0.45 and shares[gm] > 0.27 and 0.12 < shares[wm] < 1.8 * shares[gm]
-        ):
-            return False
         sides = np.multiply(self.grid.inside.shape, self.grid.spacing)
         length, across = sides.max(), int(sides.argmin())
+        most_fluid = shares[gm]
         if sides[across] < length / 3:  # A shaving of scalp has rings of skin, fat and air too.
             cell = np.prod(np.delete(self.grid.spacing, across))
-            if (
-                cell * self.grid.inside.any(axis=across).sum() < _LEAST_SLICE_MM2
-                or shares[csf] > 0.3
-            ):
-                return False
+            area = cell * self.grid.inside.any(axis=across).sum()
+            most_fluid = 0.3 if area > _LEAST_SLICE_MM2 else 0
+        sized = shares[gm] > 0.27 and 0.12 < shares[wm] < 1.8 * shares[gm]
+        if not (sized and 0 < shares[csf] < most_fluid):
+            return False
         solid = self._means(self.levelness, np.ones(len(self.labels)))
-        outside = self._means(self.grid.blur(~self.grid.inside, length / 25), self.levelness)
-        no_tissue = ~self.grid.spread(self.labels != csf)
-        exposed = self._means(self.grid.blur(no_tissue, length / 50), self.levelness)
+        outside = self._nearness(~self.grid.inside, length / 25)
+        exposed = self._nearness(~self.grid.spread(self.labels != csf), length / 50)
+        wrapping = self._nearness(self.grid.spread(self.labels == wm), length / 50)
+        faint = np.all(np.abs(self.peaks[csf] - self.peaks[gm]) < 3.2 * self.deviations[gm])
         return bool(
             outside[wm] < 0.72 * outside[gm]  # White matter lies deeper under the surface,
             and exposed[wm] < 0.62 * exposed[gm]  # gray matter shields it from the fluid,
             and solid[wm] > 0.6 * solid[csf]  # and it is not made of thin sheets.
+            # Fluid that could pass for gray matter by its amount must hug the white matter less.
+            and (shares[csf] < 0.22 or wrapping[csf] < wrapping[gm])
+            # Fluid that could pass for it by its signal must be there, and lie around it.
+            and (not faint or (shares[csf] > 0.05 and outside[csf] > outside[gm]))
         )
+
+    def _nearness(self, region: Array, width: float) -> Array:
+        """How much of a region surrounds the level voxels of each class."""
+        return self._means(self.grid.blur(region, width), self.levelness)
 
     def _means(self, values: Array, weights: Array) -> Array:
         totals = np.bincount(self.labels, weights, 3)

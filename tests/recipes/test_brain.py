@@ -52,10 +52,10 @@ def gain(percent):
 
 
 def scan(contrast="t1", noise=2, bias=20, brain=None, head=False):
-    brain = brain or phantom()
+    brain, signals = brain or phantom(), SIGNALS.get(contrast, contrast)
     around = np.select([brain.depth > -6, brain.depth > -12], [12, 170], 0)
-    clean = np.where(brain.inside, brain.fractions @ SIGNALS[contrast], around) * gain(bias)
-    sigma = noise / 100 * max(SIGNALS[contrast])
+    clean = np.where(brain.inside, brain.fractions @ signals, around) * gain(bias)
+    sigma = noise / 100 * max(signals)
     real, imaginary = np.random.default_rng(0).normal(0, sigma, (2, *clean.shape))
     values = np.rint(np.hypot(clean + real, imaginary)).clip(1).astype(np.int16)
     return values if head else values * brain.inside
@@ -140,6 +140,16 @@ def test_hard_cases_get_right_names_or_a_refusal(contrast, case):
         assert "--contrast" in str(error)
     else:
         assert agreement(result, brain.labels[..., cut]) > 0.75
+
+
+@pytest.mark.parametrize(
+    "signals",
+    [(185, 200, 165), (200, 200, 165), (25, 110, 104), (250, 120, 165)],
+    ids=["PD with dark fluid", "PD with gray fluid", "flat FLAIR", "newborn T2"],
+)
+def test_unusual_contrasts_are_refused(signals):
+    with pytest.raises(InputError, match="--contrast"):
+        segment(scan(signals, noise=3))
 
 
 def test_a_loose_mask_keeps_the_names():
