@@ -14,12 +14,18 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
+from fcmseg import progress
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 intrinsic: Any = numba.extending.intrinsic  # Its own type hints keep a parameter that calls lack.
 
 # Sums may be reordered so that loops vectorize; NaN and infinity keep their meaning.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "fastmath": {"contract", "reassoc", "nsz"},
+}
 
 if hasattr(os, "register_at_fork"):  # A child must not inherit a lock that another thread holds.
     os.register_at_fork(
@@ -48,7 +54,7 @@ def kernel(function: Function) -> Function:
 
     The cache notices edits to the kernel's own file only: keep its routines beside it.
     """
-    compiled: Any = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # No folder is writable, so every process compiles for itself.
         compiled._cache = _Cache(function)
     return compiled
@@ -56,7 +62,7 @@ def kernel(function: Function) -> Function:
 
 def routine(function: Function, **options: Any) -> Function:
     """Compile a function that only kernels call. Without wrappers it compiles faster."""
-    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
+    options |= {"no_cpython_wrapper": True, **_OPTIONS}
     return cast(Function, numba.njit(**options)(function))
 
 
@@ -73,18 +79,12 @@ def start_runtime() -> None:
         importlib.import_module(module)
 
 
-def on_first_compile(callback: Callable[[], None]) -> None:
-    """Call back once, when a kernel turns out not to be in the cache."""
+class _CompileListener(event.Listener):
+    def on_start(self, event: Any) -> None:
+        progress.compiling()
 
-    class Listener(event.Listener):
-        told = False
+    def on_end(self, event: Any) -> None:
+        pass
 
-        def on_start(self, event: Any) -> None:
-            if not self.told:
-                self.told = True
-                callback()
 
-        def on_end(self, event: Any) -> None:
-            pass
-
-    event.register("numba:compile", Listener())
+event.register("numba:compile", _CompileListener())

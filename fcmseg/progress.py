@@ -7,6 +7,7 @@ from contextvars import ContextVar
 Listener = Callable[[str, float], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("progress", default=None)
+_compile_notices: list[Callable[[], None]] = []
 
 
 @contextmanager
@@ -22,3 +23,13 @@ def reached(step: str, fraction: float) -> None:
     """Say that `step` begins, with about `fraction` of the work done."""
     if listener := _listener.get():
         listener(step, fraction)
+
+
+def on_first_compile(notice: Callable[[], None]) -> None:
+    """Call `notice` once, when a kernel turns out not to be in the cache."""
+    _compile_notices[:] = [notice]
+
+
+def compiling() -> None:
+    if _compile_notices:
+        _compile_notices.pop()()

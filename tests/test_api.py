@@ -45,6 +45,8 @@ def test_every_form_of_a_picture_gives_the_same_labels(small_photo):
     rgb = np.asarray(Image.open(small_photo))
     for source in (str(small_photo), Image.open(small_photo), rgb, np.asfortranarray(rgb)):
         np.testing.assert_array_equal(fcmseg.segment(source).labels, expected)
+    planar = fcmseg.segment(np.moveaxis(rgb, -1, 0), channel_axis=0)
+    np.testing.assert_array_equal(planar.labels, expected)
     for source in (rgb.astype(np.uint16) * 257, rgb / 255):
         assert (fcmseg.segment(source).labels == expected).mean() > 0.999
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from fcmseg.cli.common import PATH, overwrite_option, warm_up, working_command
+from fcmseg.cli.common import PATH, WithSwitches, overwrite_option, warm_up, working_command
 from fcmseg.cli.console import Console
 from fcmseg.cli.report import show_study
 from fcmseg.cli.segment import run_tasks, scheduler_option
-from fcmseg.cli.shaping import WithSwitches, options_from, shaping_options
+from fcmseg.cli.shaping import options_from, shaping_options
 from fcmseg.errors import InputError, OptionError
 
 _LABEL_OPTIONS = ("--participant-label", "--participant_label")
@@ -59,7 +59,7 @@ def bids(
     if options.c not in (None, 3) or options.preset not in (None, "brain"):
         raise OptionError("BIDS derivatives hold the three tissues: leave out --c and --preset")
     if level == "participant":
-        warm_up(console, "fcmseg.api")
+        warm_up("fcmseg.api")
 
     from fcmseg.batch.bids import check_destination, describe_dataset, find_scans, participant
     from fcmseg.batch.derivatives import MAPS, BidsJob, bids_tasks

@@ -1,6 +1,5 @@
 """`fcmseg quantize` and `fcmseg palette`."""
 
-import re
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fcmseg.cli.common import DEFAULT_OUT, PATH, overwrite_option, seed_option, working_command
+from fcmseg.cli.common import (
+    DEFAULT_OUT,
+    PATH,
+    WithSwitches,
+    on_or_number,
+    overwrite_option,
+    seed_option,
+    working_command,
+)
 from fcmseg.cli.console import Console
 from fcmseg.errors import InputError, OptionError
 
@@ -35,17 +42,6 @@ def _c_option(default: int) -> Any:
     return click.option("--c", "-c", type=int, default=default, metavar="N", help=text)
 
 
-class _WithDither(click.Command):
-    """--dither takes a number if one follows, and never swallows an input's name."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        args = [
-            "--dither=1" if word == "--dither" and not re.fullmatch(r"-?\d*\.?\d+", after) else word
-            for word, after in zip(args, [*args[1:], ""], strict=False)
-        ]
-        return super().parse_args(ctx, args)
-
-
 def _quality_range(text: str) -> tuple[int, int]:
     """MIN-MAX, MIN-, -MAX, or as in pngquant a single MAX with nine tenths of it as the least."""
     least, dash, most = text.partition("-")
@@ -55,11 +51,17 @@ def _quality_range(text: str) -> tuple[int, int]:
         raise OptionError(f"--quality takes MIN-MAX, such as 65-80, not {text!r}") from None
 
 
-@click.command(cls=_WithDither, short_help="Reduce pictures to a palette, as indexed PNG.")
+@click.command(cls=WithSwitches, short_help="Reduce pictures to a palette, as indexed PNG.")
 @_inputs_argument
 @_c_option(256)
 @_space_option
-@click.option("--dither", default=0.0, metavar="[0..1]", help="Mix colors with dots; alone, 1.")
+@click.option(
+    "--dither",
+    type=on_or_number,
+    default=0.0,
+    metavar="[0..1]",
+    help="Mix colors with dots; alone, 1.",
+)
 @click.option(
     "--quality",
     default="0-100",
@@ -84,6 +86,7 @@ def quantize(
     skip_if_larger: bool,
     shared: bool,
     overwrite: bool,
+    dither: float,
     **options: Any,
 ) -> None:
     """Reduce pictures, or folders of them, to OUT/<stem>.png. - is stdin or stdout."""
@@ -97,7 +100,7 @@ def quantize(
     from fcmseg.recipes.colors import plan_palette, share_palette
     from fcmseg.write.staging import Inputs
 
-    plan = plan_palette(quality=_quality_range(quality), **options)
+    plan = plan_palette(dither=float(dither), quality=_quality_range(quality), **options)
     if shared and (histogram := count_together(tasks)):
         plan = share_palette(histogram, plan)
     inputs = Inputs(filter(None, [options["palette"], *(task.path for task in tasks)]))

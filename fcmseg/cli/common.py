@@ -1,6 +1,8 @@
 """The options that the subcommands share, and the setting in which they work."""
 
 import functools
+import importlib
+import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -11,8 +13,12 @@ import click
 from fcmseg.cli.console import Console
 from fcmseg.errors import FcmsegError, OptionError
 from fcmseg.options import parse_bytes
+from fcmseg.progress import on_first_compile
 
 Command = Callable[..., Any]
+
+_SWITCHES = ("--smooth", "--bias", "--dither")
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 DEFAULT_OUT = Path("fcmseg-out")
 PATH = click.Path(path_type=Path, readable=False)  # A missing input fails alone, with exit 1.
@@ -21,6 +27,27 @@ overwrite_option = click.option(
     "--overwrite", is_flag=True, help="Replace results that would otherwise be kept."
 )
 seed_option = click.option("--seed", type=int, default=0, metavar="N", help="Seeds the starts.")
+
+
+class WithSwitches(click.Command):
+    """A switch takes a number if one follows, is "on" otherwise, and never swallows an input."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        args = list(args)
+        for place, (word, after) in enumerate(zip(args, [*args[1:], ""], strict=False)):
+            if word == "--":
+                break
+            if word in _SWITCHES and not re.fullmatch(_NUMBER, after):
+                args[place] = f"{word}=on"
+            elif word in _SWITCHES and Path(after).exists():
+                raise click.UsageError(
+                    f"{after} may be a number or an input: write {word}={after} or ./{after}", ctx
+                )
+        return super().parse_args(ctx, args)
+
+
+def on_or_number(word: str) -> bool | float:
+    return word == "on" or float(word)
 
 
 def working_command(function: Command) -> Command:
@@ -41,6 +68,7 @@ def working_command(function: Command) -> Command:
         from fcmseg.parallel import limits
 
         console = Console(quiet, as_json)
+        on_first_compile(lambda: console.say("compiling for this machine, which happens only once"))
         try:
             with limits(threads, parse_bytes(max_memory)), warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: console.say(f"note: {message}")
@@ -58,20 +86,15 @@ def working_command(function: Command) -> Command:
     return command
 
 
-def warm_up(console: Console, module: str) -> None:
+def warm_up(module: str) -> None:
     """Import `module` and numba on another thread, while this one reads the input."""
-    import importlib
-
     import numpy  # noqa: F401 (both threads need it at once)
 
     from fcmseg.parallel import in_background
 
     def load() -> None:
-        from fcmseg.jit import on_first_compile, start_runtime
+        from fcmseg.jit import start_runtime
 
-        on_first_compile(
-            lambda: console.say("compiling for this machine; later runs start at once")
-        )
         importlib.import_module(module)
         start_runtime()
 

@@ -11,13 +11,14 @@ import click
 from fcmseg.cli.common import (
     DEFAULT_OUT,
     PATH,
+    WithSwitches,
     overwrite_option,
     warm_up,
     working_command,
 )
 from fcmseg.cli.console import Console
 from fcmseg.cli.report import show_study
-from fcmseg.cli.shaping import WithSwitches, options_from, shaping_options
+from fcmseg.cli.shaping import options_from, shaping_options
 from fcmseg.errors import OptionError
 from fcmseg.options import MAPS, parse_maps
 
@@ -81,7 +82,7 @@ def segment(
         raise OptionError("name an INPUT, or a table of them with --inputs")
     if shared and beside["model"]:
         raise OptionError("--shared fits a model and --model gives one: choose either")
-    warm_up(console, "fcmseg.api")
+    warm_up("fcmseg.api")
 
     from fcmseg.batch.segmenting import SegmentJob
     from fcmseg.write.staging import Inputs

@@ -1,38 +1,12 @@
 """The command's options that shape a segmentation: one for each field of `Options`."""
 
-import re
-from pathlib import Path
 from typing import Any
 
 import click
 
-from fcmseg.cli.common import Command, seed_option
+from fcmseg.cli.common import Command, on_or_number, seed_option
 from fcmseg.errors import OptionError
 from fcmseg.options import CONTRASTS, METHODS, PRESETS, SPACES, Options
-
-_SWITCHES = ("--smooth", "--bias")
-_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-
-
-class WithSwitches(click.Command):
-    """--smooth and --bias take a number if one follows, and never swallow an input's name."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        args = list(args)
-        for place, (word, after) in enumerate(zip(args, [*args[1:], ""], strict=False)):
-            if word == "--":
-                break
-            if word in _SWITCHES and not re.fullmatch(_NUMBER, after):
-                args[place] = f"{word}=on"
-            elif word in _SWITCHES and Path(after).exists():
-                raise click.UsageError(
-                    f"{after} may be a number or an input: write {word}={after} or ./{after}", ctx
-                )
-        return super().parse_args(ctx, args)
-
-
-def _on_or_number(word: str) -> bool | float:
-    return word == "on" or float(word)
 
 
 def _one_of(choices: tuple[str, ...]) -> click.Choice:
@@ -60,10 +34,10 @@ _OPTIONS = [
         "--min-size", type=int, metavar="N", help="Absorb regions of fewer pixels or voxels."
     ),
     click.option(
-        "--smooth", type=_on_or_number, metavar="[S]", help="Suppress noise; S=1 is usual."
+        "--smooth", type=on_or_number, metavar="[S]", help="Suppress noise; S=1 is usual."
     ),
     click.option(
-        "--bias", type=_on_or_number, metavar="[MM]", help="Even out shading of this scale."
+        "--bias", type=on_or_number, metavar="[MM]", help="Even out shading of this scale."
     ),
     click.option("--no-smooth", is_flag=True, help="Under the brain preset, leave the noise."),
     click.option("--no-bias", is_flag=True, help="Under the brain preset, leave the bias field."),

@@ -26,7 +26,7 @@ _INT32 = ir.IntType(32)
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: types.Type, lanes: int) -> None:
+    def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
         super().__init__(f"Vector({dtype}, {lanes})")
 
@@ -189,9 +189,7 @@ def _fold(builder: Any, vectors: Sequence[Any]) -> Any:
         count, half = parts[0].type.count * min(len(parts), 2), width // 2
         low = [lane for lane in range(count) if lane % width < half]
         picks = low, [lane + half for lane in low]
-        parts = [
-            builder.fadd(*(_shuffle(builder, *pair, pick) for pick in picks)) for pair in pairs
-        ]
+        parts = [builder.fadd(*(_shuffle(builder, a, b, pick) for pick in picks)) for a, b in pairs]
         width = half
     return parts[0]
 
@@ -232,9 +230,8 @@ def _approximate(
     """Coefficients of a polynomial that is nearly the best of its degree on an interval."""
     from numpy.polynomial import Chebyshev, Polynomial
 
-    return (
-        Chebyshev.interpolate(function, degree, (low, high)).convert(kind=Polynomial).coef.tolist()
-    )
+    series: Any = Chebyshev.interpolate(function, degree, (low, high))
+    return series.convert(kind=Polynomial).coef.tolist()
 
 
 def _bit_layout(vector: Vector) -> tuple[Any, Any]:

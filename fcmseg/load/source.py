@@ -135,9 +135,11 @@ def _from_array(source: Any, channel_axis: int | None, companion: bool, bands: B
     values = as_numbers(source)
     is_binary = getattr(source, "dtype", None) == np.dtype(bool)
     color = values.shape[2:] in ((3,), (4,)) and values.dtype.char in "BHfd" and not is_binary
-    picture = channel_axis is None and not companion and (color or values.ndim == 2)
-    channel_axis = -1 if picture and color else channel_axis
+    picture = channel_axis is None and (color or values.ndim == 2)
+    channel_axis = -1 if picture and color and not companion else channel_axis
     data, valid = channels_last(values, channel_axis), None
+    is_rgb = data.shape[2:] == (3,) and data.dtype == np.uint8 and not is_binary
+    picture = (picture or is_rgb) and not companion
     if _is_instance(source, "numpy.ma", "MaskedArray"):
         gaps = channels_last(np.ma.getmaskarray(source), channel_axis)
         valid = np.asarray(~in_use(gaps, bands).any(axis=-1))

@@ -38,6 +38,8 @@ def fit_classes(
         if isinstance(options.c, range):
             choice = choose_c(points, options.c, silhouettes=False, **shared)
             c, details = choice.best, {"choice": choice.table}
+            if c == options.c[-1] and len(options.c) > 1:
+                notes.append(f"c={c} is the top of the range: it may have no natural classes")
         model = cluster(points, c, tol=_TOL, **shared)
     except TooFewPointsError:
         model = _one_class_each(points, c, shared)

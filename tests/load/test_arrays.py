@@ -14,7 +14,8 @@ from fcmseg.load import load_image
         ((5, 6, 4), "f2", None, "picture", (5, 6, 3)),
         ((5, 6, 3), "i2", None, "array", (5, 6, 3, 1)),
         ((5, 6, 3), "?", None, "array", (5, 6, 3, 1)),
-        ((3, 5, 6), "u1", 0, "array", (5, 6, 3)),
+        ((3, 5, 6), "u1", 0, "picture", (5, 6, 3)),
+        ((3, 5, 6), "f4", 0, "array", (5, 6, 3)),
         ((9,), "f8", None, "array", (9, 1)),
     ],
 )
