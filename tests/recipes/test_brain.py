@@ -353,9 +353,9 @@ def test_other_rules_keep_the_names(options):
 
 
 def test_classes_that_leave_the_tissues_are_not_named():
-    # A Gaussian mixture spends a class on the long ramp between gray matter and fluid.
+    # Possibilistic centers do not repel each other, and real fluid has no peak to hold one.
     with pytest.raises(InputError, match="not the three tissues"):
-        segment(scan("t2"), method="gmm")
+        fcmseg.segment(REAL_BRAIN, method="pcm")
 
 
 def test_saved_maps_show_the_brain_only(usual, tmp_path):
