@@ -22,8 +22,8 @@ from fcmseg.maps.layout import Layout, TableLayout
 from fcmseg.model import ImageModel
 from fcmseg.options import Options, flag
 from fcmseg.parallel import memory_budget
-from fcmseg.recipes.fitting import applied, classes_wanted, fit_classes
-from fcmseg.recipes.general import _misfit, space_for
+from fcmseg.recipes.fitting import applied, classes_wanted, fit_classes, misfit_notes
+from fcmseg.recipes.general import space_for
 
 _HELD_BYTES = 1 << 27  # Values that cannot be tabulated are read once and held, up to this size.
 _WHOLE_BYTES_A_VALUE = 48  # What smoothing or a bias field holds at most.
@@ -139,7 +139,7 @@ def fit_volume(volume: Volume, options: Options, model: ImageModel | None) -> Fi
             space = space.standardized(_rows(volume, census, space, clusters)[1].survey)
         layout, points = _rows(volume, census, space, clusters)
         fitted, details, notes = (
-            (applied(model, points), {}, _misfit(model, points))
+            (applied(model, points), {}, misfit_notes(model, points))
             if model
             else fit_classes(points, space, options)
         )

@@ -18,6 +18,7 @@ from fcmseg.model import ImageModel, numbered
 from fcmseg.options import Options
 
 _TOL = 1e-4  # Of the data's spread: far below one gray level.
+_MISFIT_SAMPLE = 2048
 _USUAL_CLASSES = {"photo": 5, "plain": 3, "brain": 3}
 
 
@@ -67,3 +68,12 @@ def _one_class_each(points: Points, c: int, shared: dict[str, Any]) -> Model:
 def applied(model: ImageModel, points: Points) -> ImageModel:
     """A stored model, with its objective on these points."""
     return replace(model, objective=float(sum_up(points, model)[0, OBJECTIVE]), history=())
+
+
+def misfit_notes(model: ImageModel, points: Points) -> tuple[str, ...]:
+    """A warning where a stored model lies far from most of these points."""
+    sample = points.sample(_MISFIT_SAMPLE, 0)
+    share = np.average(model.outliers(sample.read(slice(None))), weights=sample.weights)
+    if share <= 0.5:
+        return ()
+    return (f"about {share:.0%} of it is far from every class: is it in the model's units?",)

@@ -15,11 +15,9 @@ from fcmseg.image import Array, Image, Mask, Scene
 from fcmseg.maps.layout import Layout
 from fcmseg.model import ImageModel
 from fcmseg.options import Options
-from fcmseg.recipes.fitting import applied, classes_wanted, fit_classes
+from fcmseg.recipes.fitting import applied, classes_wanted, fit_classes, misfit_notes
 
 Extras = dict[str, Callable[[], Array]]
-
-_MISFIT_SAMPLE = 2048
 
 
 def segment_values(scene: Scene, options: Options, stored: ImageModel | None) -> Assignment:
@@ -44,7 +42,7 @@ def segment_values(scene: Scene, options: Options, stored: ImageModel | None) ->
         points = held_if_affordable(points)
 
     model, details, notes = (
-        (applied(stored, points), {}, _misfit(stored, points))
+        (applied(stored, points), {}, misfit_notes(stored, points))
         if stored
         else fit_classes(points, space, options)
     )
@@ -91,14 +89,6 @@ def with_bands(image: Image, bands: tuple[int, ...] | None) -> Image:
 def space_for(image: Image, options: Options) -> FeatureSpace:
     has_colors = options.preset == "photo" and not (options.bands and len(options.bands) == 2)
     return FeatureSpace.of(image, options.space or ("lab" if has_colors else "values"))
-
-
-def _misfit(model: ImageModel, points: RowPoints) -> tuple[str, ...]:
-    sample = points.sample(_MISFIT_SAMPLE, 0)
-    share = np.average(model.outliers(sample.read(slice(None))), weights=sample.weights)
-    if share <= 0.5:
-        return ()
-    return (f"about {share:.0%} of it is far from every class: is it in the model's units?",)
 
 
 def _mean_values(model: ImageModel, points: RowPoints, read: Callable[[slice], Array]) -> Array:
