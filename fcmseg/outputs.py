@@ -37,7 +37,7 @@ def overview_of(found: Assignment, summary: Summary) -> Array:
     # Classes of different texture or place may share their mean color.
     own = image.kind == "picture" and found.model.space.mixture is None
     colors = class_colors(image, found.centers) if own else distinct_colors(found.model.c)
-    corrected = found.extras.get("corrected")
+    corrected = found.extras.get("corrected") if image.kind == "scan" else None
     return draw_overview(
         image, found.soft, found.ranking, colors, summary, corrected and corrected()
     )

@@ -13,10 +13,13 @@ _ONE_BITS = 0x3F7A3BEA  # The bits of 1.0, less the mean error of reading bits a
 _F: Any = np.float32
 
 
-def unit_to_lab(unit: Array) -> Array:
-    """L*, a*, b* from rows of float32 sRGB in 0..1, or L* from one gray column."""
-    lab = np.empty(unit.shape, np.float32)
-    _convert(np.ascontiguousarray(unit).ravel(), unit.shape[1], _TO_RELATIVE_XYZ, lab.ravel())
+def stored_to_lab(values: Array, low: float, high: float) -> Array:
+    """L*, a*, b* from rows of sRGB that run from `low` to `high`, or L* from one gray column."""
+    if values.dtype not in (np.uint8, np.uint16, np.float32):  # Each type is compiled anew.
+        values, low, high = ((values - np.float64(low)) / (high - low)).astype(np.float32), 0, 1
+    lab, flat = np.empty(values.shape, np.float32), np.ascontiguousarray(values).ravel().view()
+    flat.setflags(write=False)
+    _convert(flat, _F(low), _F(1 / (high - low)), values.shape[1], _TO_RELATIVE_XYZ, lab.ravel())
     return lab
 
 
@@ -47,12 +50,12 @@ def _compress(relative: Any) -> Any:
 
 
 @kernel
-def _convert(unit: Array, channels: int, to_xyz: Array, lab: Array) -> None:
+def _convert(values: Array, low: Any, scale: Any, channels: int, to_xyz: Array, lab: Array) -> None:
     tile, xyz = np.zeros(3 * _TILE, np.float32), np.zeros(3 * _TILE, np.float32)
-    for start in range(0, len(unit), 3 * _TILE):
-        source, target = unit[start : start + 3 * _TILE], lab[start : start + 3 * _TILE]
+    for start in range(0, len(values), 3 * _TILE):
+        source, target = values[start : start + 3 * _TILE], lab[start : start + 3 * _TILE]
         for i in range(len(source)):
-            tile[i] = source[i]
+            tile[i] = (_F(source[i]) - low) * scale
         for i in range(3 * _TILE):
             tile[i] = _linear(tile[i])
         if channels == 1:

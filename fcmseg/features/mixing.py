@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fcmseg.engine.points import RowPoints
+from fcmseg.engine.points import Block, RowPoints
 from fcmseg.errors import InputError
 from fcmseg.features.cells import interpolate, occupied_cells
 from fcmseg.features.energy import Pyramid, Region, cell_energies
@@ -15,6 +15,7 @@ from fcmseg.features.rows import Elements
 from fcmseg.features.space import FeatureSpace
 from fcmseg.features.texture import Texture, pool
 from fcmseg.image import Array, Image
+from fcmseg.jit import kernel
 from fcmseg.parallel import blocks
 
 # A feature's spread counts as no less than a multiple of its variation within regions. Otherwise
@@ -151,7 +152,7 @@ def _reader(
 ) -> Callable[[slice], Array]:
     columns, factors, dimension = mixture.columns, mixture.factors, mixture.dimension
     shape, origin = np.array(image.shape), np.array(mixture.origin, colors.dtype)
-    coordinates = [(factors.get("xy", 0) * one).astype(np.float32) for one in _coordinates(image)]
+    coordinates = (factors.get("xy", 0) * np.concatenate(_coordinates(image))).astype(np.float32)
     if grid is not None and mixture.texture:
         grid *= factors["texture"]
         cell = np.array(Pyramid(mixture.texture.aspect).cell())
@@ -159,16 +160,37 @@ def _reader(
     def read(rows: slice) -> Array:
         places = elements.places(rows)
         out = np.empty((len(places), dimension), np.float32)
-        if "color" in columns:  # By column: NumPy is slow along a short last axis.
-            for channel, values in enumerate(colors.read(rows).T):
-                np.multiply(values - origin[channel], factors["color"], out=out[:, channel])
+        if "color" in columns:
+            values = Block.of(0, colors.read(rows), None, colors.dtype).X
+            _put_colors(values, origin, factors["color"], out)
         if grid is not None:
             interpolate(grid, cell, shape, places, out, columns["texture"].start)
         if "xy" in columns:
-            for axis in reversed(range(len(shape))):
-                line = places // shape[axis]
-                along = coordinates[axis].take(places - line * shape[axis])
-                out[:, columns["xy"].start + axis], places = along, line
+            _put_places(places, shape, coordinates, out)
         return out
 
     return read
+
+
+@kernel
+def _put_colors(colors: Array, origin: Array, factor: float, out: Array) -> None:
+    for i in range(len(out)):
+        for channel in range(len(origin)):
+            out[i, channel] = np.float32(colors[i, channel] - origin[channel]) * np.float32(factor)
+
+
+@kernel
+def _put_places(places: Array, shape: Array, coordinates: Array, out: Array) -> None:
+    """Fill the last columns from rising flat indices. `coordinates` has each axis's in turn."""
+    first, stride, offset = out.shape[1] - len(shape), 1, len(coordinates)
+    for axis in range(len(shape) - 1, -1, -1):
+        offset -= shape[axis]
+        along, until = 0, -1  # Dividing is slow, and the next place is mostly in the same step.
+        for i in range(len(places)):
+            if places[i] == until and along + 1 < shape[axis]:
+                along, until = along + 1, until + stride
+            elif places[i] >= until:
+                step = places[i] // stride
+                along, until = step % shape[axis], (step + 1) * stride
+            out[i, first + axis] = coordinates[offset + along]
+        stride *= shape[axis]

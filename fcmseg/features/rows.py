@@ -79,8 +79,9 @@ def _encoded(
     clusters: int,
 ) -> RowPoints:
     def read(rows: slice) -> Array:
-        values, encode = pick(rows), partial(space.encode, many=layout.counts is None)
-        if space.is_as_stored or len(values) <= _BLOCK:
+        values, many = pick(rows), layout.counts is None
+        encode = partial(space.encode, many=many)
+        if space.is_as_stored or many or len(values) <= _BLOCK:
             return encode(values)
         return np.concatenate([encode(values[part]) for part in blocks(len(values), _BLOCK)])
 

@@ -116,14 +116,13 @@ class FeatureSpace:
         if self.name == "lab" and is_usual and not many:
             return srgb_to_lab(values)  # Enough for a table of colors, and it loads no kernel.
         low, high = self.value_range
-        # float64 keeps a narrow range far from zero; the narrow types lose nothing in float32.
-        exact = np.result_type(values.dtype, np.float32)
-        unit = (np.subtract(values, low, dtype=exact) / (high - low)).astype(np.float32, copy=False)
-        if self.name == "rgb":
-            return 255 * unit
-        from fcmseg.features.lab import unit_to_lab
+        if self.name == "lab":
+            from fcmseg.features.lab import stored_to_lab
 
-        return unit_to_lab(unit)
+            return stored_to_lab(values, low, high)
+        # float64 keeps a narrow range far from zero; the narrow types lose nothing in float32.
+        offsets = np.subtract(values, low, dtype=np.result_type(values.dtype, np.float32))
+        return 255 * (offsets / (high - low)).astype(np.float32, copy=False)
 
     def _colors_of(self, centers: Array) -> Array:
         if self.mixture:

@@ -10,11 +10,9 @@ from fcmseg.engine.points import RowPoints
 from fcmseg.image import Array
 from fcmseg.jit import kernel
 from fcmseg.maps.layout import Layout, MaskLayout, TableLayout
-from fcmseg.parallel import blocks
 
 _NEW, _VISITED, _FLOODING, _LARGE = range(4)
 _LEAD = np.float32(1 / 1024)  # Given to the absorbing class, so that no tie can undo it.
-_BLOCK = 1 << 20
 
 
 def sieve(labels: Array, least: int) -> Array:
@@ -88,26 +86,17 @@ def without_specks(
     assert layout.counts is not None
     order: Any = "F" if np.isfortran(layout.index) else "C"
     index, before, after = (array.ravel(order) for array in (layout.index, before, after))
-    base, parts = int(labels.max()) + 1, blocks(index.size, _BLOCK)
-
-    def moved(part: slice) -> tuple[Array, Array]:
-        places = part.start + np.flatnonzero(before[part] != after[part])
-        return places, (index[places].astype(np.intp) - 1) * base + after[places]
-
-    keys = np.unique(np.concatenate([np.unique(moved(part)[1]) for part in parts]))
-    own = np.arange(layout.rows)
-    own_rows, further_rows = own + np.searchsorted(keys // base, own), keys // base + 1
-    source, labels = (
-        np.insert(own, further_rows, keys // base),
-        np.insert(labels, further_rows, keys % base),
-    )
-    further_rows += np.arange(len(keys))
-    renumbered = layout.paint((own_rows + 1).astype(np.uint32))
-    counts = np.zeros(len(source))
-    for part in parts:
-        places, found = moved(part)
-        renumbered.ravel(order)[places] = further_rows[np.searchsorted(keys, found)] + 1
-        counts += np.bincount(renumbered.ravel(order)[part], minlength=len(source) + 1)[1:]
+    base, places = int(labels.max()) + 1, np.flatnonzero(before != after)
+    keys = (index[places].astype(np.intp) - 1) * base + after[places]
+    keys, key_of_place, moved = np.unique(keys, return_inverse=True, return_counts=True)
+    parents, own = keys // base, np.arange(layout.rows)
+    source = np.insert(own, parents + 1, parents)
+    labels = np.insert(labels, parents + 1, keys % base)
+    stayed = layout.counts - np.bincount(parents, moved, layout.rows)
+    counts = np.insert(stayed, parents + 1, moved)
+    own += np.bincount(parents + 1, minlength=layout.rows + 1)[:-1].cumsum()
+    renumbered = layout.paint((own + 1).astype(np.uint32))
+    renumbered.ravel(order)[places] = (parents + np.arange(len(keys)) + 2)[key_of_place]
 
     def read(rows: slice) -> Array:
         wanted = source[rows]

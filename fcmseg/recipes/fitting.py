@@ -8,8 +8,7 @@ import numpy as np
 from fcmseg.engine.choose import choose_c
 from fcmseg.engine.clusters import Method, Model
 from fcmseg.engine.fit import cluster
-from fcmseg.engine.kernel import OBJECTIVE
-from fcmseg.engine.methods import sum_up
+from fcmseg.engine.methods import objective_on
 from fcmseg.engine.points import Points
 from fcmseg.engine.solver import reordered
 from fcmseg.errors import TooFewPointsError
@@ -18,6 +17,8 @@ from fcmseg.model import ImageModel, numbered
 from fcmseg.options import Options
 
 _TOL = 1e-4  # Of the data's spread: far below one gray level.
+_FEW_CLASSES = 25  # More centers than these drift long after the objective has settled.
+_MOST_MIXED_POINTS = 1 << 19  # Texture and place make every element distinct, and dear to compute.
 _MISFIT_SAMPLE = 2048
 _USUAL_CLASSES = {"photo": 5, "plain": 3, "brain": 3}
 
@@ -35,16 +36,21 @@ def fit_classes(
     method = cast(Method, options.method or "fcm")
     shared: dict[str, Any] = {"m": options.m, "method": method, "seed": options.seed}
     c, details, notes = classes_wanted(options), {}, []
+    every = points
+    if space.mixture and points.count > 2 * _MOST_MIXED_POINTS:
+        points = points.sample(_MOST_MIXED_POINTS, options.seed)
     try:
         if isinstance(options.c, range):
             choice = choose_c(points, options.c, silhouettes=False, **shared)
             c, details = choice.best, {"choice": choice.table}
             if c == options.c[-1] and len(options.c) > 1:
                 notes.append(f"c={c} is the top of the range: it may have no natural classes")
-        model = cluster(points, c, tol=_TOL, **shared)
+        model = cluster(points, c, tol=_TOL * min(max(1, c / _FEW_CLASSES) ** 2, 40), **shared)
     except TooFewPointsError:
         model = _one_class_each(points, c, shared)
         notes.append(f"it holds only {model.c} distinct value(s), so there are as many classes")
+    if points is not every:
+        model = replace(model, objective=objective_on(every, model))
     if not model.converged:
         notes.append(f"the centers still moved after {model.n_iter} passes")
     if space.has_color:
@@ -67,7 +73,7 @@ def _one_class_each(points: Points, c: int, shared: dict[str, Any]) -> Model:
 
 def applied(model: ImageModel, points: Points) -> ImageModel:
     """A stored model, with its objective on these points."""
-    return replace(model, objective=float(sum_up(points, model)[0, OBJECTIVE]), history=())
+    return replace(model, objective=objective_on(points, model), history=())
 
 
 def misfit_notes(model: ImageModel, points: Points) -> tuple[str, ...]:

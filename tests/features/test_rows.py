@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fcmseg.features.color import srgb_to_lab
-from fcmseg.features.lab import unit_to_lab
+from fcmseg.features.lab import stored_to_lab
 from fcmseg.features.rows import Elements
 
 
@@ -10,9 +10,9 @@ from fcmseg.features.rows import Elements
 def test_the_lab_kernel_agrees_with_the_formula_wherever_a_block_starts(channels):
     unit = np.random.default_rng(0).uniform(-0.1, 1.5, (5000, channels)).astype(np.float32)
     unit[:1000] *= 0.1
-    lab = unit_to_lab(unit)
+    lab = stored_to_lab(unit, 0, 1)
     np.testing.assert_allclose(lab, srgb_to_lab(unit), atol=1e-3)
-    assert np.array_equal(unit_to_lab(unit[77:1001]), lab[77:1001])
+    assert np.array_equal(stored_to_lab(unit[77:1001], 0, 1), lab[77:1001])
 
 
 @pytest.mark.parametrize("share", [0.001, 0.5, 1])

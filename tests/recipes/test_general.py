@@ -192,3 +192,10 @@ def test_color_alone_imports_no_filters(python_process, small_photo):
     loaded = set(python_process(script, small_photo, check=True).stdout.split())
     optional = {f"fcmseg.features.{name}" for name in ("mixture", "texture", "lab")}
     assert not loaded & {*optional, "fcmseg.maps.specks", "scipy.ndimage", "skimage"}
+
+
+def test_a_model_fitted_to_a_sample_rests_on_all_the_elements(sample_photo):
+    large = np.tile(sample_photo, (3, 2, 1))
+    seg = fcmseg.segment(large, c=4, features="color,xy")
+    best = fcmseg.cluster(seg.assignment.points, init=seg.model.centers)
+    assert best.objective <= seg.model.objective < 1.0001 * best.objective
