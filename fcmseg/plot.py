@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fcmseg.engine import silhouette
+from fcmseg.engine.arguments import check_model
 from fcmseg.engine.choose import Choice
 from fcmseg.engine.clusters import Model
 from fcmseg.engine.dissimilarity import FuzzyPartition
@@ -31,6 +32,7 @@ plt = import_extra("matplotlib.pyplot", "plot", "fcmseg.plot")
 
 _MOST_POINTS = 20_000  # More would only hide each other.
 _MOST_SILHOUETTES = 5_000
+_MOST_TICKS = 12
 _NO_CLUSTER = 0.85  # The gray of a point that is typical of nothing.
 _HIGHER_IS_BETTER = {
     "score": True,
@@ -50,6 +52,7 @@ def points(X: ArrayLike, model: Model | FuzzyPartition, *, ax: "Axes | None" = N
 
 def paths(X: ArrayLike, model: Model, *, ax: "Axes | None" = None) -> "Axes":
     """Draw the points, and the way that each center took through `model.history`."""
+    check_model(model, Model)
     ax, project, _, _ = _scatter(X, model, ax)
     steps = np.stack([step.centers for step in model.history] or [model.centers], axis=1)
     for path in steps:
@@ -73,6 +76,7 @@ def hulls(X: ArrayLike, model: Model | FuzzyPartition, *, ax: "Axes | None" = No
 
 def silhouettes(X: ArrayLike, model: Model | FuzzyPartition, *, ax: "Axes | None" = None) -> "Axes":
     """Draw the points' silhouettes, sorted within each cluster, and a line at their mean."""
+    check_model(model, Model, FuzzyPartition)
     if isinstance(model, FuzzyPartition):
         labels, widths, c = model.labels, model.silhouettes, model.memberships.shape[1]
     else:
@@ -85,9 +89,10 @@ def silhouettes(X: ArrayLike, model: Model | FuzzyPartition, *, ax: "Axes | None
         own = np.sort(widths[labels == j])[::-1]
         ax.stairs(own, start + np.arange(len(own) + 1), fill=True, color=color)
         middles.append(start + len(own) / 2)
-        start += len(own) + len(widths) // 50
+        start += len(own) + len(widths) // max(50, 10 * c)
     ax.axhline(widths.mean(), color="black", linestyle="--", label=f"mean {widths.mean():.2f}")
-    ax.set_xticks(middles, map(str, range(c)))
+    step = -(-c // _MOST_TICKS)
+    ax.set_xticks(middles[::step], map(str, range(0, c, step)))
     ax.set(xlabel="cluster", ylabel="silhouette")
     ax.legend()
     return ax
@@ -95,6 +100,8 @@ def silhouettes(X: ArrayLike, model: Model | FuzzyPartition, *, ax: "Axes | None
 
 def validity(choice: Choice) -> "Figure":
     """Draw each index of `choose_c` against c, with a ring at its best and a line at the pick."""
+    if not isinstance(choice, Choice):
+        raise TypeError(f"choice must be what choose_c returned, not {type(choice).__name__}")
     names = [name for name in _HIGHER_IS_BETTER if name in choice.table[0]]
     figure, axes = _panels(len(names), height=2.2)
     for ax, name in zip(axes, names, strict=True):
@@ -133,6 +140,7 @@ def segmentation(result: "Segmentation", *, ax: "Axes | None" = None) -> "Axes":
 def _scatter(
     X: ArrayLike, model: Model | FuzzyPartition, ax: "Axes | None"
 ) -> tuple["Axes", Callable[[Array], Array], Array, Array]:
+    check_model(model, Model, FuzzyPartition)
     matrix = as_matrix(X)
     rows = _some_rows(len(matrix), _MOST_POINTS)
     if isinstance(model, FuzzyPartition) and len(model.labels) != len(matrix):
@@ -152,6 +160,8 @@ def _scatter(
         ax.scatter(x, y, c=colors, s=110, marker="X", edgecolors="black", zorder=3)
     ax.set_xlabel(names[0], parse_math=False)
     ax.set_ylabel(names[1], parse_math=False)
+    if shown.shape[1] == 1:
+        ax.set_yticks([])
     return ax, project, plane, memberships
 
 
@@ -162,6 +172,7 @@ def _projection(shown: Array, columns: Any) -> tuple[Callable[[Array], Array], l
         return lambda rows: rows @ np.eye(d, 2), [*names, "", ""]
     mean = shown.mean(axis=0)
     axes = np.linalg.eigh((shown - mean).T @ (shown - mean))[1][:, :-3:-1]
+    axes *= np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])  # Else any plot may be mirrored.
     return lambda rows: (rows - mean) @ axes, ["principal component 1", "principal component 2"]
 
 

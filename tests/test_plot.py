@@ -80,3 +80,19 @@ def test_a_segmentation_shows_its_colors():
     picture = np.repeat(np.uint8([[[255, 0, 0], [0, 0, 255]]]), 20, axis=1).repeat(30, axis=0)
     sheet = plot.segmentation(fcmseg.segment(picture, c=2, channel_axis=-1)).images[0].get_array()
     assert (sheet[..., :3] == (1, 0, 0)).all(axis=-1).mean() > 0.01
+
+
+def test_the_first_component_rises_with_the_feature_that_leads_it():
+    across = plot.points(IRIS, fcmseg.cluster(IRIS, 3)).collections[0].get_offsets()[:, 0]
+    assert np.corrcoef(across, IRIS[:, 2])[0, 1] > 0.99
+
+
+def test_many_clusters_get_few_ticks():
+    assert len(plot.silhouettes(IRIS, fcmseg.cluster(IRIS, 30)).get_xticks()) == 10
+
+
+def test_the_wrong_kind_of_result_is_named():
+    with pytest.raises(TypeError, match="not FuzzyPartition"):
+        plot.paths(IRIS, fcmseg.fanny(IRIS, 3))
+    with pytest.raises(TypeError, match="choose_c returned, not Model"):
+        plot.validity(fcmseg.cluster(IRIS, 3))

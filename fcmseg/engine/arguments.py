@@ -11,13 +11,14 @@ from fcmseg.image import Array
 from fcmseg.options import METHODS, check_fuzzifier, check_number
 
 _KINDS = {"c": int, "m": float, "n_init": int, "tol": float, "max_iter": int, "seed": int}
-_FROM_ONE = "c", "m", "n_init"  # These may also be None. The others start from 0.
+_FROM_ONE = "c", "m", "n_init"  # The others start from 0.
+_OPTIONAL = "m", "n_init"
 _FARTHEST_INIT = 1e12  # Times the data's extent. float32 must hold its square.
 
 
 def check_numbers(**options: Any) -> None:
     for name, value in options.items():
-        if value is not None or name not in _FROM_ONE:
+        if value is not None or name not in _OPTIONAL:
             check_number(name, value, _KINDS[name], int(name in _FROM_ONE))
 
 
@@ -25,6 +26,14 @@ def check_method(method: Any, m: float | None) -> None:
     if method not in METHODS:
         raise OptionError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
     check_fuzzifier(method, m)
+
+
+def check_model(model: Any, *kinds: type) -> None:
+    if not isinstance(model, kinds):
+        raise TypeError(
+            "model must be what fcmseg.cluster returned, or an estimator's model_, "
+            f"not {type(model).__name__}"
+        )
 
 
 def check_enough_rows(c: int, count: int) -> None:
@@ -40,6 +49,8 @@ def clusters_in(init: Array | None, points: Points) -> int:
     """The number of clusters that `init` implies."""
     if init is None:
         raise OptionError("give c, the number of clusters, or init")
+    if init.shape == (points.count, 1) and points.dimension > 1:
+        raise InputError("init takes centers or memberships, not labels: pass np.eye(c)[labels]")
     are_memberships = (
         len(init) == points.count
         and init.shape[1] > 1

@@ -72,14 +72,15 @@ def choose_c(
     candidates
         The values of c. Those above the number of distinct points are dropped.
     silhouettes
-        Whether to compute the two silhouettes, which take most of the time.
+        Whether to compute the two silhouettes, which compare all pairs of rows.
 
     Examples
     --------
     >>> choose_c([0, 1, 2, 3, 20, 21, 22, 23, 50, 51, 52, 53], range(2, 6)).best
     3
     """
-    wanted = _checked(candidates, seed)
+    check_numbers(seed=seed)
+    wanted = _checked(candidates)
     points = as_points(X, weights, wanted[-1])
     models: dict[int, Model] = {}
     with limits(threads):
@@ -93,21 +94,24 @@ def choose_c(
                     raise
                 break
 
-        few = _at_most(sample, _MOST_SILHOUETTE_ROWS, seed) if silhouettes else None
         widest = models[max(models)].centers - sample.survey.mean
         is_line = np.linalg.matrix_rank(widest, tol=1e-3 * sample.survey.spread) <= 1
-        table = [_row(model, sample, few, bool(is_line)) for model in models.values()]
+        table = [_row(model, sample, bool(is_line)) for model in models.values()]
+        if silhouettes:
+            few = _at_most(sample, _MOST_SILHOUETTE_ROWS, seed)
+            for row, means in zip(table, mean_silhouettes(few, [*models.values()]), strict=True):
+                row["silhouette"], row["fuzzy_silhouette"] = means
     # A center that wins no point leaves the score as it is, but for rounding.
     bar = max(row["score"] or 0 for row in table) * (1 - 1e-6)
     return Choice(next(row["c"] for row in table if (row["score"] or 0) >= bar), models, table)
 
 
-def _checked(candidates: Iterable[int], seed: int) -> list[int]:
+def _checked(candidates: Iterable[int]) -> list[int]:
     wanted = list(candidates) if isinstance(candidates, Iterable) else []
     if not wanted:
         raise OptionError(f"candidates must be like range(2, 11), not {candidates!r}")
     for c in wanted:
-        check_numbers(c=c or 0, seed=seed)
+        check_numbers(c=c)
     return sorted(set(map(int, wanted)))
 
 
@@ -116,10 +120,8 @@ def _at_most(points: Points, rows: int, seed: int) -> Points:
     return points if points.count <= rows else replace(points.sample(rows, seed))
 
 
-def _row(model: Model, points: Points, few: Points | None, is_line: bool) -> dict[str, Any]:
+def _row(model: Model, points: Points, is_line: bool) -> dict[str, Any]:
     indices = validity(points, model).as_dict(silhouettes=False)
-    if few is not None:
-        indices["silhouette"], indices["fuzzy_silhouette"] = mean_silhouettes(few, model)
     score = indices["calinski_harabasz"]
     if score and is_line:  # Cutting a uniform line into c parts already scores in step with c + 1.
         score /= model.c + 1

@@ -98,7 +98,10 @@ class Clusters:
 
     def require_dimension(self, dimension: int) -> None:
         if dimension != (expected := self.centers.shape[1]):
-            raise InputError(f"X has {dimension} columns, but the centers have {expected}")
+            raise InputError(
+                f"X has {dimension} column{'s' * (dimension > 1)}, but the centers have {expected}"
+                + "; pass a single point as [point]" * (dimension == 1)
+            )
 
     def summer(self, frame: Frame, *, costs: bool = False) -> Callable[[Block], Array]:
         """Return the pass that turns a block into the additive record of `kernel.sweep`."""

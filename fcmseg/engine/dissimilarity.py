@@ -1,6 +1,7 @@
 """FANNY: fuzzy clustering from dissimilarities alone (Kaufman and Rousseeuw)."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,6 +16,8 @@ from fcmseg.engine.validity import normalized_coefficient
 from fcmseg.errors import FcmsegWarning, InputError, OptionError, TooFewPointsError
 from fcmseg.image import Array
 from fcmseg.parallel import blocks
+
+Metric = str | Callable[[Array, Array], float]
 
 _MOST_ROWS = 20_000  # Their dissimilarities take 3.2 GB.
 _TINY = np.finfo(np.float64).tiny
@@ -61,7 +64,7 @@ def fanny(
     c: int,
     *,
     m: float | None = None,
-    metric: str = "euclidean",
+    metric: Metric = "euclidean",
     tol: float = 1e-9,
     max_iter: int = 2000,
 ) -> FuzzyPartition:
@@ -81,7 +84,7 @@ def fanny(
         R's `memb.exp`, above 1. By default 2, lowered as far as is needed to keep clusters from
         coinciding.
     metric
-        "euclidean", "manhattan", "sqeuclidean", "precomputed", or any name that
+        "euclidean", "manhattan", "sqeuclidean", "precomputed", or any name or function that
         `scipy.spatial.distance.pdist` takes.
     tol
         Stop when no membership changes by more than this.
@@ -93,10 +96,10 @@ def fanny(
     >>> fanny([0, 1, 2, 10, 11, 12], c=2).labels.tolist()
     [0, 0, 0, 1, 1, 1]
     """
-    check_numbers(c=c or 0, m=m, tol=tol, max_iter=max_iter)
+    check_numbers(c=c, m=m, tol=tol, max_iter=max_iter)
     if m == 1:
         raise OptionError("fanny needs m above 1, not m=1")
-    pairs = _dissimilarities(X, metric.lower())
+    pairs = _dissimilarities(X, metric.lower() if isinstance(metric, str) else metric)
     check_enough_rows(c, len(pairs))
     to_medoids = pairs[:, _medoids(pairs, c)]
     for exponent in LADDER if m is None else [float(m)]:
@@ -116,16 +119,17 @@ def fanny(
     return FuzzyPartition(memberships, labels, widths, exponent, state.objective, n_iter, converged)
 
 
-def _dissimilarities(X: ArrayLike, metric: str) -> Array:
-    from scipy.spatial.distance import cdist, squareform
+def _dissimilarities(X: ArrayLike, metric: Metric) -> Array:
+    from scipy.spatial.distance import cdist, is_valid_y, squareform
 
     matrix = as_matrix(X).astype(np.float64, copy=False)
     refuse_non_finite(0, matrix)
     if metric == "precomputed":
-        pairs = squareform(matrix[:, 0]) if np.ndim(X) == 1 else matrix
+        is_condensed = np.ndim(X) == 1 and is_valid_y(matrix[:, 0])
+        pairs = squareform(matrix[:, 0]) if is_condensed else matrix
         slack = 1e-6 * np.abs(pairs).max()
         if pairs.shape != pairs.T.shape or np.abs(pairs - pairs.T).max() > slack:
-            raise InputError(f"dissimilarities must be a symmetric matrix; X is {pairs.shape}")
+            raise InputError(f"dissimilarities must be a symmetric matrix; X is {np.shape(X)}")
         if pairs.min() < -slack or pairs.diagonal().max() > slack:
             raise InputError(
                 "dissimilarities must not be negative and must be 0 on the diagonal: "
@@ -139,7 +143,7 @@ def _dissimilarities(X: ArrayLike, metric: str) -> Array:
         )
     try:
         pairs = cdist(matrix, matrix, "cityblock" if metric == "manhattan" else metric)
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         raise OptionError(f"metric {metric!r} cannot be used: {error}") from error
     refuse_non_finite(0, pairs, f"the matrix of {metric} distances")
     np.fill_diagonal(pairs, 0)

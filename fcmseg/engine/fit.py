@@ -70,10 +70,12 @@ def cluster(
     >>> cluster([0, 1, 2, 10, 11, 12], c=2).centers.round(3).tolist()
     [[0.998], [11.002]]
     """
-    arguments.check_numbers(c=c, m=m, n_init=n_init, tol=tol, max_iter=max_iter, seed=seed)
+    arguments.check_numbers(m=m, n_init=n_init, tol=tol, max_iter=max_iter, seed=seed)
     arguments.check_method(method, m)
     given = None if init is None else as_matrix(init, "init")
-    c = int(c or arguments.clusters_in(given, as_points(X)))
+    c = arguments.clusters_in(given, as_points(X)) if c is None else c
+    arguments.check_numbers(c=c)
+    c = int(c)
     points = as_points(X, weights, c)
     schedule = Schedule(float(tol), int(max_iter), arguments.free_centers(fixed, given, c))
     all_move = max_iter > 0 and schedule.free.all()

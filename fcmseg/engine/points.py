@@ -166,12 +166,14 @@ def as_matrix(X: ArrayLike, name: str = "X") -> Array:
         raise TypeError(f"{name} must hold numbers, not the text {X!r}")
     if np.ma.is_masked(X):
         raise InputError(f"{name} has masked entries: drop those rows or fill them in")
+    if hasattr(X, "toarray"):
+        raise TypeError(f"{name} is sparse: pass {name}.toarray()")
     try:
         matrix = np.asarray(X)
         if matrix.dtype.kind == "O":
             matrix = matrix.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be a dense table of numbers: {error}") from error
+        raise InputError(f"{name} must be a table of numbers: {_fault(X) or error}") from error
     if matrix.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {matrix.ravel()[:1].tolist()}")
     if matrix.ndim not in (1, 2) or 0 in matrix.shape:
@@ -180,6 +182,18 @@ def as_matrix(X: ArrayLike, name: str = "X") -> Array:
             + ("; fcmseg.segment takes images" if matrix.ndim > 2 else "")
         )
     return matrix.reshape(len(matrix), -1)
+
+
+def _fault(table: Any) -> str | None:
+    """Name the first column of a DataFrame that is not all numbers."""
+    for name, column in (
+        table.items() if hasattr(table, "columns") and hasattr(table, "items") else ()
+    ):
+        if column.dtype.kind not in "biuf":
+            return f"column {name!r} holds {column.dtype}: drop or encode it"
+        if column.hasnans:
+            return f"column {name!r} has missing values: drop those rows or fill them in"
+    return None
 
 
 def as_points(
@@ -196,9 +210,9 @@ def as_points(
     matrix = as_matrix(X)
     if weights is None:
         return RowPoints.over(matrix, clusters=clusters)
+    if (shape := np.asanyarray(weights).shape) not in ((len(matrix),), (len(matrix), 1)):
+        raise InputError(f"weights must have shape ({len(matrix)},), not {shape}")
     column = as_matrix(weights, "weights")
-    if column.shape != (len(matrix), 1):
-        raise InputError(f"weights must have shape ({len(matrix)},), not {np.shape(weights)}")
     weights = column[:, 0].astype(np.float64, copy=False)
     if matrix.dtype.kind == "f" and not weights.all():
         # A row without weight may hold a no-data value, whose square would overflow.

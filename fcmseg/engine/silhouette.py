@@ -1,5 +1,7 @@
 """Silhouettes, from all pairs of points but with only a tile of their distances in memory."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,6 +11,8 @@ from fcmseg.engine.points import Block, Points, RowPoints, as_matrix, as_points
 from fcmseg.errors import InputError
 from fcmseg.image import Array
 from fcmseg.parallel import blocks, limits, map_blocks
+
+Index = float | None  # None where it is undefined.
 
 _ROWS = 64  # Of a tile of distances.
 
@@ -27,10 +31,8 @@ def silhouettes(
         Shape (n, d).
     labels
         Shape (n,), such as `model.predict(X)`.
-    weights
-        Shape (n,). A weight of 3 counts as three copies of the row.
-    threads
-        By default, one for each core.
+    weights, threads
+        As for `cluster`.
 
     Examples
     --------
@@ -42,28 +44,40 @@ def silhouettes(
     assert isinstance(points, RowPoints)
     if labels.shape != (points.count,):
         raise InputError(f"labels must have shape ({points.count},), not {labels.shape}")
-    frame, weight = points.survey.frame, points.weights
-    own = np.unique(labels, return_inverse=True)[1]
-    sizes = np.bincount(own, weight)
-    members = np.split(np.argsort(own, kind="stable"), np.bincount(own).cumsum()[:-1])
-    groups = [
-        Block.of(0, matrix[rows], None if weight is None else weight[rows], points.dtype)
-        for rows in members
-    ]
-    pieces = [(j, piece) for j, group in enumerate(groups) for piece in group.pieces(_ROWS)]
-
-    def widths(rows: slice) -> Array:
-        tile = Clusters(m=1, centers=np.array(matrix[rows], np.float64, order="C"))
-        squared = tile.mapper(frame, DISTANCES)
-        summed = np.zeros((tile.c, len(sizes)))
-        for j, piece in pieces:
-            distances = squared(piece)
-            summed[:, j] += np.einsum("ji->j", piece.weighted(np.sqrt(distances, out=distances)))
-        itself = 1.0 if weight is None else np.minimum(weight[rows], 1)
-        return widths_from_sums(summed, own[rows], sizes, itself)
-
     with limits(threads):
-        return np.concatenate(map_blocks(widths, blocks(points.count, _ROWS)))
+        return _widths(points, np.unique(labels, return_inverse=True)[1][None])[0]
+
+
+def _widths(points: RowPoints, labelings: Array) -> Array:
+    """The silhouettes under each row of `labelings`, from one pass over the distances."""
+    # Sorted, the points that share all their labels form runs, whose distances are summed at once.
+    frame, order = points.survey.frame, np.lexsort(labelings)
+    _, X, weights = points.block(slice(0, points.count))
+    weights = weights[order] if len(weights) else weights
+    block, labelings = Block.of(0, X[order], weights, points.dtype), labelings[:, order]
+    begins = np.diff(labelings, prepend=-1).any(axis=0)
+    pieces = block.pieces(_ROWS)
+    begins[[piece.start for piece in pieces]] = True
+    runs = [np.flatnonzero(begins[piece.rows]) for piece in pieces]
+    sizes = [np.bincount(own, weights if len(weights) else None) for own in labelings]
+    owners = labelings[:, begins]
+    itself = np.minimum(block.weighted(np.ones(points.count)), 1)
+
+    def summed(squared: Array, piece: Block, starts: Array) -> Array:
+        return np.add.reduceat(piece.weighted(np.sqrt(squared, out=squared)), starts, axis=1)
+
+    def of_tile(rows: slice) -> list[Array]:
+        tile = Clusters(m=1, centers=block.X[rows].astype(np.float64))
+        squared = tile.mapper(frame, DISTANCES)
+        by_run = np.hstack([summed(squared(p), p, s) for p, s in zip(pieces, runs, strict=True)])
+        found = []
+        for own, owner, size in zip(labelings[:, rows], owners, sizes, strict=True):
+            cells = np.arange(tile.c)[:, None] * len(size) + owner
+            by_cluster = np.bincount(cells.ravel(), by_run.ravel()).reshape(tile.c, -1)
+            found.append(widths_from_sums(by_cluster, own, size, itself[rows]))
+        return found
+
+    return np.hstack(map_blocks(of_tile, blocks(points.count, _ROWS)))[:, order.argsort()]
 
 
 def widths_from_sums(summed: Array, own: Array, sizes: Array, itself: Array | float = 1.0) -> Array:
@@ -77,25 +91,28 @@ def widths_from_sums(summed: Array, own: Array, sizes: Array, itself: Array | fl
         return np.nan_to_num((outer - inner) / np.maximum(inner, outer), nan=0.0)
 
 
-def mean_silhouettes(
-    points: Points, model: Clusters, threads: int | None = None
-) -> tuple[float | None, float | None]:
-    """The mean silhouette of the model's labels, and its fuzzy form (Campello and Hruschka)."""
-    if model.c == 1:
-        return None, None
-    soft = model.mapper(points.survey.frame, SOFT)
+def mean_silhouettes(points: Points, models: Sequence[Clusters]) -> list[tuple[Index, Index]]:
+    """For each model, its labels' mean silhouette and the fuzzy form (Campello and Hruschka)."""
+    mappers = [model.mapper(points.survey.frame, SOFT) for model in models]
+
+    def ranked(u: Array) -> tuple[Array, Array]:
+        top = np.partition(u, -min(len(u), 2), axis=0)[-2:]
+        return u.argmax(axis=0), top[-1] - top[0]
 
     def describe(piece: Block) -> tuple[Array, ...]:
-        u = soft(piece)
-        second, first = np.partition(u, -2, axis=0)[-2:]
-        return piece.X, piece.weighted(np.ones(len(first))), u.argmax(axis=0), first - second
+        labels, margins = map(
+            np.column_stack, zip(*(ranked(soft(piece)) for soft in mappers), strict=True)
+        )
+        return piece.X, piece.weighted(np.ones(len(labels))), labels, margins
 
-    with limits(threads):
-        parts = points.reduce(lambda block: [describe(piece) for piece in block.pieces(model.c)])
-        X, weights, labels, margins = map(np.concatenate, zip(*parts, strict=True))
-        if np.ptp(labels[weights > 0]) == 0:
-            return None, None
-        widths = silhouettes(X, labels, weights=None if (weights == 1).all() else weights)
-    clarity = weights * margins
-    fuzzy = float(np.average(widths, weights=clarity)) if clarity.any() else None
-    return float(np.average(widths, weights=weights)), fuzzy
+    most = max(model.c for model in models)
+    parts = points.reduce(lambda block: [describe(piece) for piece in block.pieces(most)])
+    X, weights, labels, margins = map(np.concatenate, zip(*parts, strict=True))
+    means: list[tuple[Index, Index]] = [(None, None)] * len(models)
+    if len(divided := np.flatnonzero(np.ptp(labels[weights > 0], axis=0))):
+        rows = RowPoints.over(X, None if (weights == 1).all() else weights, clusters=1)
+        for i, widths in zip(divided, _widths(rows, labels.T[divided]), strict=True):
+            clarity = weights * margins[:, i]
+            fuzzy = float(np.average(widths, weights=clarity)) if clarity.any() else None
+            means[i] = float(np.average(widths, weights=weights)), fuzzy
+    return means

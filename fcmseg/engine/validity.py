@@ -8,16 +8,17 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fcmseg.engine.arguments import check_model
 from fcmseg.engine.clusters import Clusters, as_shares, entropy_of, squared_gaps
 from fcmseg.engine.kernel import DISTANCES, LABELS, MASS, OBJECTIVE, SOFT
 from fcmseg.engine.methods import sum_up
 from fcmseg.engine.points import Block, Points, as_points
-from fcmseg.engine.silhouette import mean_silhouettes
+from fcmseg.engine.silhouette import Index, mean_silhouettes
+from fcmseg.engine.survey import Survey
+from fcmseg.errors import InputError
 from fcmseg.image import Array
 from fcmseg.lazy import cached
 from fcmseg.parallel import limits
-
-Index = float | None
 
 
 @dataclass(frozen=True)
@@ -98,14 +99,24 @@ def validity(
     >>> round(validity(X, cluster(X, c=2)).partition_coefficient, 4)
     0.9865
     """
+    check_model(model, Clusters)
     points = as_points(X, weights, model.c)
     model.require_dimension(points.dimension)
     with limits(threads):
         return Validity(
             **partition_indices(points, model),  # type: ignore[arg-type]
             calinski_harabasz=_calinski_harabasz(points, model),
-            _find_silhouettes=partial(mean_silhouettes, points, model, threads),
+            _find_silhouettes=partial(_late_silhouettes, points, model, threads),
         )
+
+
+def _late_silhouettes(points: Points, model: Clusters, threads: int | None) -> tuple[Index, Index]:
+    """X is not copied, so by now its owner may have written over it."""
+    with limits(threads):
+        then, now = points.survey, points.reduce(lambda block: Survey.of(*block))
+        if not np.array_equal([then.mean, then.squares], [now.mean, now.squares]):
+            raise InputError("X or its weights have changed since: call validity again")
+        return mean_silhouettes(points, [model])[0]
 
 
 def partition_indices(points: Points, model: Clusters) -> dict[str, Index]:

@@ -55,6 +55,7 @@ def test_copies_of_c_points_are_crisp():
         ([0, 1, 2], {"m": 1}, OptionError, "above 1"),
         ([0, 1, 2], {"metric": "nearness"}, OptionError, "nearness"),
         ([[0, 0], [1, 1]], {"metric": "cosine"}, InputError, "cosine"),
+        ([1, 2, 3, 4], {"metric": "precomputed"}, InputError, r"matrix; X is \(4,\)"),
         ([[0, 1], [2, 0]], {"metric": "precomputed"}, InputError, "symmetric"),
         ([[1, 0.5], [0.5, 1]], {"metric": "precomputed"}, InputError, "similarities s"),
     ],
@@ -62,3 +63,9 @@ def test_copies_of_c_points_are_crisp():
 def test_bad_input_is_named(X, options, error, words):
     with pytest.raises(error, match=words):
         fanny(X, 2, **options)
+
+
+def test_a_function_serves_as_the_metric():
+    X = np.random.default_rng(0).random((20, 3))
+    own = fanny(X, 2, metric=lambda one, other: np.abs(one - other).sum())
+    assert own.objective == pytest.approx(fanny(X, 2, metric="manhattan").objective)

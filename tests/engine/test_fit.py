@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
@@ -161,6 +162,11 @@ def test_one_dimensional_input_is_one_feature():
         (A * 1e-200, {}, InputError, "rescale"),
         (np.ma.masked_equal(A, 2), {}, InputError, "masked"),
         ([[0, 1], [2]], {}, InputError, "table of numbers"),
+        (pd.DataFrame({"age": [1, 2], "town": ["a", "b"]}), {}, InputError, "column 'town'"),
+        (pd.DataFrame({"a": 1.5, "b": pd.array([1, None])}), {}, InputError, "'b' has missing"),
+        (csr_array(A), {}, TypeError, "toarray"),
+        (A, {"weights": 2}, InputError, r"\(6,\), not \(\)"),
+        (np.c_[A, A], {"c": None, "init": [0, 0, 0, 1, 1, 1]}, InputError, "not labels"),
         ([], {}, InputError, r"\(0,\)"),
         (np.zeros((4, 4, 3)), {}, InputError, "segment"),
         ("photo.png", {}, TypeError, "photo.png"),

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import entropy
 from sklearn import metrics
 
+from fcmseg.engine.choose import choose_c
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.silhouette import silhouettes
 from fcmseg.engine.validity import validity
@@ -72,3 +73,24 @@ def test_silhouettes_never_hold_all_distances(blobs):
     tracemalloc.stop()
     assert peak < 4e6
     assert widths.mean() > 0.5
+
+
+def test_silhouettes_are_not_read_off_data_that_has_since_changed():
+    X = np.array([0.0, 1, 2, 10, 11, 12])
+    indices = validity(X, cluster(X, 2))
+    X -= X.mean()
+    with pytest.raises(InputError, match="changed"):
+        indices.as_dict()
+
+
+def test_what_is_no_model_is_named():
+    with pytest.raises(TypeError, match="not ndarray"):
+        validity([0, 1, 5], cluster([0, 1, 5], 2).centers)
+
+
+def test_each_candidate_gets_the_silhouette_of_its_own_labels():
+    X = np.random.default_rng(0).random((1200, 3))
+    choice = choose_c(X, [1, 2, 5, 40])
+    labelings = [choice.models[c].predict(X) for c in (2, 5, 40)]
+    expected = [metrics.silhouette_score(X, labels) for labels in labelings]
+    assert_allclose(choice["silhouette"], [np.nan, *expected])
