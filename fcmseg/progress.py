@@ -25,9 +25,14 @@ def reached(step: str, fraction: float) -> None:
         listener(step, fraction)
 
 
-def on_first_compile(notice: Callable[[], None]) -> None:
+@contextmanager
+def on_first_compile(notice: Callable[[], None]) -> Iterator[None]:
     """Call `notice` once, when a kernel turns out not to be in the cache."""
-    _compile_notices[:] = [notice]
+    _compile_notices.append(notice)
+    try:
+        yield
+    finally:
+        _compile_notices.clear()
 
 
 def compiling() -> None:

@@ -68,9 +68,13 @@ def working_command(function: Command) -> Command:
         from fcmseg.parallel import limits
 
         console = Console(quiet, as_json)
-        on_first_compile(lambda: console.say("compiling for this machine, which happens only once"))
+        notice = functools.partial(console.say, "compiling for this machine; later runs start fast")
         try:
-            with limits(threads, parse_bytes(max_memory)), warnings.catch_warnings():
+            with (
+                limits(threads, parse_bytes(max_memory)),
+                on_first_compile(notice),
+                warnings.catch_warnings(),
+            ):
                 warnings.showwarning = lambda message, *_, **__: console.say(f"note: {message}")
                 function(console, **arguments)
         except OptionError as error:

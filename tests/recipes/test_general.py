@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from fcmseg import segment
+from fcmseg import cluster, segment
 from fcmseg.errors import InputError, OptionError
 
 EVERYTHING = {"features": "color,texture:2,xy:0.3", "standardize": True, "min_size": 9}
@@ -196,6 +196,6 @@ def test_color_alone_imports_no_filters(python_process, small_photo):
 
 def test_a_model_fitted_to_a_sample_rests_on_all_the_elements(sample_photo):
     large = np.tile(sample_photo, (3, 2, 1))
-    seg = fcmseg.segment(large, c=4, features="color,xy")
-    best = fcmseg.cluster(seg.assignment.points, init=seg.model.centers)
+    seg = segment(large, c=4, features="color,xy")
+    best = cluster(seg.assignment.points, init=seg.model.centers)
     assert best.objective <= seg.model.objective < 1.0001 * best.objective
