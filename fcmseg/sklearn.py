@@ -11,6 +11,7 @@ from fcmseg.engine.methods import objective_on
 from fcmseg.engine.points import as_points
 from fcmseg.errors import import_extra
 from fcmseg.image import Array
+from fcmseg.options import check_number
 from fcmseg.parallel import limits
 
 import_extra("sklearn", "sklearn", "fcmseg.sklearn")
@@ -88,13 +89,12 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         c, seed = options.pop("n_clusters"), options.pop("random_state") or 0
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31)
+        check_number("n_clusters", c, int, 1)
+        check_number("random_state", seed, int, 0)
         model = cluster(X, c, method=self._method, weights=sample_weight, seed=seed, **options)
         self.model_, self.cluster_centers_, self.m_ = model, model.centers, model.m
-        self.objective_, self.n_iter_, self.converged_ = (
-            model.objective,
-            model.n_iter,
-            model.converged,
-        )
+        self.objective_, self.n_iter_ = model.objective, model.n_iter
+        self.converged_ = model.converged
         self._n_features_out = model.c
         with limits(self.threads):
             self.labels_ = model.predict(X)

@@ -47,3 +47,9 @@ def test_grid_search_over_a_pipeline_of_data_frames():
     assert search.best_params_["fuzzycmeans__n_clusters"] == 3
     assert list(search.transform(X)) == ["fuzzycmeans0", "fuzzycmeans1", "fuzzycmeans2"]
     assert list(search.best_estimator_[-1].feature_names_in_) == list(X)
+
+
+@pytest.mark.parametrize("name", ["n_clusters", "random_state"])
+def test_a_wrong_parameter_is_called_by_its_name_here(name):
+    with pytest.raises(ValueError, match=f"{name} must"):
+        ESTIMATORS["fcm"](**{name: -1}).fit([[0], [1], [2], [3]])

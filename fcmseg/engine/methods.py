@@ -13,6 +13,7 @@ from fcmseg.image import Array
 from fcmseg.jit import kernel
 
 _TINY = np.finfo(np.float64).tiny
+_LEAST_SIZE = 1e-3  # A smaller ridge would be lost to rounding.
 
 
 def sum_up(points: Points, clusters: Clusters, *, costs: bool = False) -> Array:
@@ -85,7 +86,7 @@ def _with_parameters(method: Method, start: Clusters, sums: Array, points: Point
         method=method,
         m=start.m,
         centers=start.centers,
-        covariances=_scatter(start, sums, mass, points),
+        covariances=_scatter(start, sums, mass, points, method == "gk"),
         priors=_proportions(mass) if method == "gmm" else None,
     )
 
@@ -109,7 +110,7 @@ def is_spurious(clusters: Clusters, points: Points) -> bool:
     return bool((flat.any(axis=1) & ~flat.all(axis=1)).any())
 
 
-def _scatter(clusters: Clusters, sums: Array, mass: Array, points: Points) -> Array:
+def _scatter(clusters: Clusters, sums: Array, mass: Array, points: Points, by_size: bool) -> Array:
     """Covariances about the present centers, with a ridge that keeps them invertible.
 
     The ridge is a share of each feature's own variance, plus a bound on the pass's rounding.
@@ -119,9 +120,25 @@ def _scatter(clusters: Clusters, sums: Array, mass: Array, points: Points) -> Ar
     own = scatter[:, :: d + 1]
     epsilon = 2.0**-52 if clusters.is_thin else points.epsilon
     rounding = 2 * epsilon * (d * own + (survey.high - survey.low) * np.sqrt(own))
-    own += _ridge(points) + rounding
     scatter = scatter.reshape(-1, d, d)
+    own += _ridge(points) * (_sizes_if_flat(scatter, points) if by_size else 1) + rounding
     return (scatter + scatter.mT) / 2
+
+
+def _sizes_if_flat(scatter: Array, points: Points) -> Array | float:
+    """Where the data lies flat, each cluster's variance as a share of the data's; else 1.
+
+    There the ridge is all of an ellipsoid's thickness. Unless that keeps step with its other axes,
+    "gk" would fix volumes that differ within the data, and a redundant column would change the fit.
+    """
+    variances = points.survey.variances
+    axes = np.linalg.eigvalsh(scatter / np.outer(np.sqrt(variances), np.sqrt(variances)))
+    least = _ridge(points)[0] / variances[0]
+    rank = (axes > least).sum(axis=1).max()
+    if rank in (0, points.dimension):
+        return 1.0
+    sizes = np.exp(np.log(np.maximum(axes[:, -rank:], least)).mean(axis=1, keepdims=True))
+    return np.maximum(sizes, _LEAST_SIZE)
 
 
 def textbook_update(
@@ -138,12 +155,13 @@ def textbook_update(
     (c, d), shifts = clusters.centers.shape, update[STEP]
     root, whitening, log_volumes = clusters.factors
     mass = np.maximum(sums[:, MASS], _TINY)
-    scatter = _scatter(clusters, sums, mass, points)
+    is_mixture = clusters.priors is not None
+    may_be_flat = clusters.is_thin or bool((points.survey.low == points.survey.high).any())
+    scatter = _scatter(clusters, sums, mass, points, may_be_flat and not is_mixture)
     target = np.linalg.cholesky(scatter - shifts[:, :, None] * shifts[:, None])
 
     excess = whitening @ scatter @ whitening.mT
     diagonal = excess.reshape(c, -1)[:, :: d + 1]
-    is_mixture = clusters.priors is not None
     diagonal -= 1 if is_mixture else diagonal.mean(axis=1, keepdims=True)  # "gk" fixes volumes.
     pull = -mass if is_mixture else -mass * np.exp(log_volumes * (2 / d))
     pulled = whitening.mT * pull[:, None, None]

@@ -1,6 +1,8 @@
 """From a start to a fitted model: either the start that was given, or the best of several."""
 
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
+from typing import cast
 
 import numpy as np
 
@@ -10,15 +12,19 @@ from fcmseg.engine.methods import from_memberships, is_spurious, objective_on, s
 from fcmseg.engine.points import Points, RowPoints
 from fcmseg.engine.solver import Schedule, solve
 from fcmseg.engine.starts import draw_starts, require_distinct
+from fcmseg.engine.trades import trades
 from fcmseg.image import Array
 
 _SAMPLE = 2048  # Points on which starts compete, unless c asks for more.
 _SAMPLE_GROWTH = 24  # How much larger the second sample is than the first.
 _ROUGH_TOL = 1e-2
 _START_WORK = 1 << 20  # Points times clusters times features that restarts may take a pass.
-_MAX_STARTS = 8
+_MAX_STARTS, _MAX_TRADES = 8, 3
+_MANY_CLUSTERS = 64  # Above this, one start is about as good as another.
 _SAMPLE_NOISE = 0.03  # Starts whose objectives are this close are compared on more points.
 _SAME_PLACE = 0.05  # In units of the data's spread.
+
+_objective = attrgetter("objective")
 
 
 def _rough(schedule: Schedule) -> Schedule:
@@ -61,6 +67,7 @@ class Search:
     stages: list[Points]  # From the smallest sample to all the points.
     starts: list[Array]
     schedule: Schedule
+    traded: int = 0  # How many more starts are made from the best fit so far.
     _sketches: dict[float, list[Model]] = field(default_factory=dict)
 
     @classmethod
@@ -73,9 +80,10 @@ class Search:
         if sample.count > 3 * size or not isinstance(sample, RowPoints):
             stages.insert(0, sample := sample.sample(size, seed, clusters=c))
         affordable = _START_WORK // (sample.count * c * (sample.dimension + 4) + 1)
-        count = n_init or min(max(affordable, 1 if c > 64 else 3), _MAX_STARTS)
-        if starts := draw_starts(sample, c, count, seed):
-            return cls(stages, starts, schedule)
+        count = n_init or min(max(affordable, 1 if c > _MANY_CLUSTERS else 3), _MAX_STARTS)
+        traded = min((count - 1) // 2, _MAX_TRADES) if 2 < c <= _MANY_CLUSTERS else 0
+        if starts := draw_starts(sample, c, count - traded, seed):
+            return cls(stages, starts, schedule, traded)
 
         # Nearly all rows are copies of a few. The solver parts equal centers, one in each pass.
         require_distinct(points, c)
@@ -91,7 +99,9 @@ class Search:
         rivals = self._fuzzy_rivals(m)
         if method in ("gk", "gmm"):
             starts = [specialize(method, rival, first) for rival in rivals]
-            rivals = self._compete(starts + self._ellipsoids(starts[0]))
+            rivals = self._ranked(
+                [self._settled(one) for one in starts + self._ellipsoids(starts[0])]
+            )
             rivals = [rival for rival in rivals if not is_spurious(rival, first)] or rivals
         best = self._judge(rivals, later[0]) if later else rivals[0]
         for stage in later[:-1]:
@@ -104,9 +114,20 @@ class Search:
 
     def _fuzzy_rivals(self, m: float) -> list[Model]:
         if m not in self._sketches:
-            models = self._compete([Clusters(m=m, centers=start) for start in self.starts])
+            drawn = [self._settled(Clusters(m=m, centers=start)) for start in self.starts]
+            models = self._ranked(drawn + self._after_trades(min(drawn, key=_objective)))
             self._sketches[m] = [model for model in models if not centers_coincide(model)] or models
         return self._sketches[m]
+
+    def _after_trades(self, best: Model) -> list[Model]:
+        sample, offers = cast(RowPoints, self.stages[0]), np.concatenate(self.starts)
+        models: list[Model] = []
+        starts = trades(sample, best, offers)
+        while len(models) < self.traded and (start := next(starts, None)) is not None:
+            models.append(model := self._settled(Clusters(m=best.m, centers=start)))
+            if model.objective < best.objective and not self._are_alike(model, best):
+                best, starts = model, trades(sample, model, offers)
+        return models
 
     def _ellipsoids(self, start: Clusters) -> list[Clusters]:
         """One more start for a mixture: k-means cuts across long clusters, but "gk" finds them."""
@@ -117,19 +138,23 @@ class Search:
         equal = np.full(start.c, 1 / start.c)
         return [replace(start, centers=found.centers, covariances=found.covariances, priors=equal)]
 
-    def _compete(self, starts: list[Clusters]) -> list[Model]:
-        """Fit roughly from each start, and return the different outcomes, best first."""
-        first, schedule = self.stages[0], _rough(self.schedule)
+    def _settled(self, start: Clusters) -> Model:
+        schedule = _rough(self.schedule)
         if len(self.stages) > 1:  # `max_iter` counts only passes over all the points.
             schedule = replace(schedule, max_iter=200)
-        models = [solve(first, start, schedule) for start in starts]
-        near = (_SAME_PLACE * first.survey.spread) ** 2
+        return solve(self.stages[0], start, schedule)
+
+    def _ranked(self, models: list[Model]) -> list[Model]:
+        """The different outcomes, best first."""
         kept: list[Model] = []
-        for model in sorted(models, key=lambda model: model.objective):
-            gaps = (squared_gaps(model.centers, other.centers).min(axis=1).max() for other in kept)
-            if all(gap > near for gap in gaps):
+        for model in sorted(models, key=_objective):
+            if not any(self._are_alike(model, other) for other in kept):
                 kept.append(model)
         return kept
+
+    def _are_alike(self, one: Model, other: Model) -> bool:
+        gap = squared_gaps(one.centers, other.centers).min(axis=1).max()
+        return bool(gap <= (_SAME_PLACE * self.stages[0].survey.spread) ** 2)
 
     @staticmethod
     def _judge(rivals: list[Model], points: Points) -> Model:

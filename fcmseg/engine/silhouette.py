@@ -55,7 +55,7 @@ def _widths(points: RowPoints, labelings: Array) -> Array:
     _, X, weights = points.block(slice(0, points.count))
     weights = weights[order] if len(weights) else weights
     block, labelings = Block.of(0, X[order], weights, points.dtype), labelings[:, order]
-    begins = np.diff(labelings, prepend=-1).any(axis=0)
+    begins = np.count_nonzero(np.diff(labelings, prepend=-1), axis=0) > 0
     pieces = block.pieces(_ROWS)
     begins[[piece.start for piece in pieces]] = True
     runs = [np.flatnonzero(begins[piece.rows]) for piece in pieces]

@@ -170,3 +170,14 @@ def test_acceleration_reaches_the_textbook_result_in_fewer_passes(blobs, method)
     assert fast.objective <= slow.objective * (1 + 1e-14)
     further = cluster(X, init=slow.memberships(X), method=method, tol=1e-8)
     assert_allclose(fast.centers, further.centers, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("mix", [(1, 0), (1, 1), (0, 0)])
+def test_a_redundant_column_does_not_change_gustafson_kessel(dtype, mix):
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.normal(0, 1, (60, 2)), rng.normal(3, 2, (60, 2))])
+    wide, start = np.c_[X, X @ mix].astype(dtype), rng.dirichlet([1, 1], len(X))
+    plain, padded = (cluster(Y, init=start, method="gk", tol=0, max_iter=40) for Y in (X, wide))
+    assert np.abs(padded.memberships(wide) - plain.memberships(X)).max() < 1e-3
+    assert np.diff([step.objective for step in padded.history]).max() < 1e-6 * padded.objective
