@@ -11,8 +11,9 @@ from fcmseg.batch.swatches import describe_colors, encode_swatches
 from fcmseg.errors import InputError
 from fcmseg.image import Image
 from fcmseg.palette.histogram import Histogram, count_colors, merge
+from fcmseg.palette.plan import PalettePlan
 from fcmseg.parallel import blocks
-from fcmseg.recipes.colors import PalettePlan, main_colors, reduce_colors
+from fcmseg.recipes.colors import main_colors, reduce_colors
 from fcmseg.write.staging import write_file
 
 _MERGED_AT_ONCE = 16

@@ -1,5 +1,6 @@
 """`fcmseg quantize` and `fcmseg palette`."""
 
+import json
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -37,8 +38,8 @@ _space_option = click.option(
 _pin_option = click.option("--pin", metavar="HEX", multiple=True, help="Keep this color exactly.")
 
 
-def _c_option(default: int) -> Any:
-    text = f"The most colors, from 2 to 256. [default: {default}]"
+def _c_option(fewest: int, default: int) -> Any:
+    text = f"The most colors, from {fewest} to 256. [default: {default}]"
     return click.option("--c", "-c", type=int, default=default, metavar="N", help=text)
 
 
@@ -53,7 +54,7 @@ def _quality_range(text: str) -> tuple[int, int]:
 
 @click.command(cls=WithSwitches, short_help="Reduce pictures to a palette, as indexed PNG.")
 @_inputs_argument
-@_c_option(256)
+@_c_option(2, 256)
 @_space_option
 @click.option(
     "--dither",
@@ -97,7 +98,7 @@ def quantize(
     tasks = _tasks(_files(paths, out), out, ".png")
 
     from fcmseg.batch.colors import Destination, count_together, quantize_file
-    from fcmseg.recipes.colors import plan_palette, share_palette
+    from fcmseg.palette.plan import plan_palette, share_palette
     from fcmseg.write.staging import Inputs
 
     plan = plan_palette(dither=float(dither), quality=_quality_range(quality), **options)
@@ -117,7 +118,7 @@ def quantize(
 
 @click.command(short_help="List a picture's main colors.")
 @_inputs_argument
-@_c_option(5)
+@_c_option(1, 5)
 @click.option(
     "--format",
     type=click.Choice(tuple(_SUFFIXES), case_sensitive=False),
@@ -149,10 +150,10 @@ def palette(
         tasks = _tasks(files, out or DEFAULT_OUT, _SUFFIXES[format], "_palette")
 
     from fcmseg.batch.colors import Destination, export_palette
-    from fcmseg.recipes.colors import plan_palette
+    from fcmseg.palette.plan import plan_palette
     from fcmseg.write.staging import Inputs
 
-    plan = plan_palette(dither=0, quality=(0, 100), palette=None, **options)
+    plan = plan_palette(fewest=1, **options)
     to = Destination(overwrite, Inputs(files))
 
     def done(outcome: "Outcome") -> None:
@@ -161,9 +162,18 @@ def palette(
 
     console.run(tasks, partial(export_palette, plan, to, format), done)
     for path in [] if console.as_json else filter(to.held.__contains__, files):
-        if format == "text" and len(files) > 1:
-            click.echo(f"{click.format_filename(path)}:")
-        click.echo(_with_swatches(to.held[path]) if format == "text" else to.held[path], nl=False)
+        heading = click.format_filename(path, shorten=format == "json") if len(files) > 1 else None
+        _print_palette(to.held[path], format, heading)
+
+
+def _print_palette(content: bytes, format: str, heading: str | None) -> None:
+    """With several inputs, the `heading` tells whose palette it is."""
+    if format == "text":
+        click.echo((f"{heading}:\n" if heading else "") + _with_swatches(content), nl=False)
+    elif format == "json" and heading:
+        click.echo(json.dumps({"input": heading, **json.loads(content)}))
+    else:
+        click.echo(content, nl=False)
 
 
 def _check_stdout(console: Console, out: Path | None, format: str) -> None:

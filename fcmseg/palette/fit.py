@@ -19,6 +19,7 @@ _CELLS_PER_CENTER, _FEWEST_CELLS = 16, 500
 # In cells times centers: what the search for a better minimum, and a last pass, may take.
 _SEARCH_WORK, _SHARPEN_WORK = 1 << 20, 1 << 20
 _MAX_ROUNDS = 16
+_PIXELS_A_ROUND = 64  # For each center. Else the search would take most of a small picture's time.
 _REACH = 0.5  # Divided by c: how much wider a palette is made for dithering.
 _ALL_FLATS_FROM = 16
 
@@ -64,7 +65,8 @@ def _fit_rest(
     start = split_centers(coarse.points, coarse.weights, c - len(held))
     centers = np.concatenate([to_points(held, space), start])
     centers = coarse.settle(centers, len(held), _M, _COARSE_PASSES)
-    rounds = min(_SEARCH_WORK // (len(coarse) * c), c + 1, _MAX_ROUNDS)
+    affordable = int(histogram.counts.sum()) // (_PIXELS_A_ROUND * (c + 8))
+    rounds = min(_SEARCH_WORK // (len(coarse) * c), affordable, c + 1, _MAX_ROUNDS)
     centers = reseat_centers(coarse, centers, len(held), _M, rounds, seed)
     centers = rescue_details(coarse, centers, len(held), favor=space != "rgb")
     centers = fine.settle(centers, len(held), _M, _FINE_PASSES)

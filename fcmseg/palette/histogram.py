@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from fcmseg.errors import InputError
 from fcmseg.features.distinct import tabulate
 from fcmseg.image import Array, Image
+from fcmseg.load import load_image
+from fcmseg.load.arrays import as_numbers
+from fcmseg.load.limits import describe_shape
 from fcmseg.maps.layout import TableLayout
 
 MAX_COLORS = 256  # In a palette.
@@ -34,11 +38,26 @@ class Histogram:
         return self.colors.shape[1]
 
 
+def load_picture(source: Any) -> Image:
+    """Like `load_image`, but lists and wide integers that hold levels from 0 to 255 are 8-bit."""
+    values = as_numbers(source) if isinstance(source, list) else source
+    is_wide = (
+        isinstance(values, np.ndarray)
+        and values.dtype.kind in "iu"
+        and values.dtype.char not in "BH"
+    )
+    if is_wide and values.size and 0 <= values.min() <= values.max() <= 255:
+        values = values.astype(np.uint8)
+    return load_image(values)
+
+
 def count_colors(image: Image) -> tuple[Histogram, TableLayout]:
     """Count a picture's colors as a viewer shows them, and note where each lies."""
     if len(image.shape) != 2 or image.channels not in (1, 3) or image.kind == "scan":
+        shape = image.shape if image.channels == 1 else image.data.shape
         raise InputError(
-            f"only a grey or color picture has a palette, and this is shaped {image.data.shape}"
+            f"only a grey or color picture has a palette, and this is {describe_shape(shape)} "
+            f"{image.data.dtype}; a color picture is height×width×3 or 4, with levels from 0 to 255"
         )
     pixels = _shown_levels(image)
     if image.alpha is not None:

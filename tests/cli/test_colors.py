@@ -140,3 +140,13 @@ def test_palette_exports():
 def test_wrong_usage_writes_nothing(line):
     run(line, 2)
     assert sorted(path.name for path in Path().iterdir()) == ["flag.png", "in"]
+
+
+def test_a_palette_of_one_is_the_mean_color():
+    save("two.png", np.uint8([[10, 30]]))
+    assert run("palette two.png --c 1").stdout == "#141414 100.0%\n"
+
+
+def test_json_palettes_of_several_pictures_say_whose_they_are():
+    lines = run("palette flag.png in/a.png --format json").stdout.splitlines()
+    assert [json.loads(line)["input"] for line in lines] == ["flag.png", "a.png"]

@@ -240,3 +240,25 @@ def test_what_cannot_be_done_is_refused():
         quantize(icon(), 2, pin=["red", "blue"])
     with pytest.raises(InputError, match="this has 300"):
         quantize(photo(), palette=[(i % 256, i // 256, 0) for i in range(300)])
+
+
+@pytest.mark.parametrize("convert", [np.ndarray.tolist, np.int64, np.int16])
+@pytest.mark.parametrize("channels", [0, slice(None)])
+def test_levels_in_a_list_or_a_wide_integer_stay_as_they_are(convert, channels):
+    dark = photo(shape=(20, 20))[..., channels] // 2
+    assert np.array_equal(quantize(convert(dark), 8).image, quantize(dark, 8).image)
+
+
+def test_a_palette_may_be_a_picture_in_memory():
+    strip = np.uint8([[[0, 0, 90], [250, 200, 0]]])
+    for given in strip, PIL.Image.fromarray(strip), quantize(strip).to_png():
+        assert np.array_equal(quantize(photo(), palette=given).palette, strip[0])
+
+
+def test_one_pin_needs_no_list():
+    assert [255, 0, 0] in quantize(photo(), 4, pin=(255, 0, 0)).palette.tolist()
+
+
+def test_a_palette_that_would_hide_everything_is_refused():
+    with pytest.raises(InputError, match="fully transparent"):
+        quantize(photo(), palette=["transparent"])
