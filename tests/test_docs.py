@@ -11,9 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-RUN_BY_CI_ITSELF = re.compile(
-    r"^(pip install|pytest|\.ci/run|python -m benchmarks).*", re.MULTILINE
-)
+RUN_BY_CI_ITSELF = re.compile(r"^pip install .*?(&& pytest|&& |$)", re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

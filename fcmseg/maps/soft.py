@@ -13,6 +13,7 @@ from fcmseg.parallel import blocks, map_blocks
 Record = TypeVar("Record")
 
 _BLOCK_VALUES = 1 << 18
+_WORTH_SKIPPING = 1 << 16  # Values that take longer to compute than a further call does.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +47,17 @@ class Soft:
     def bytes_at(self, rows: Array) -> Array:
         """The soft values of some rows, in rising order, as 0 to 255. Shaped (c, rows)."""
 
-        def pick(block: slice, soft: Array) -> Array:
-            first, last = np.searchsorted(rows, [block.start, block.stop])
-            return as_bytes(soft.take(rows[first:last] - block.start, axis=1))
+        if not len(rows):
+            return np.empty((self.c, 0), np.uint8)
+        # Rows that lie close together are read in one go, and the stretches between are skipped.
+        far, size = np.diff(rows) > _WORTH_SKIPPING // self.c, self.blocks[0].stop
+        runs = np.split(rows, np.flatnonzero(far | (np.diff(rows // size) > 0)) + 1)
 
-        return np.concatenate(self.sweep(pick), axis=1)
+        def pick(run: Array) -> Array:
+            soft = self.read(slice(int(run[0]), int(run[-1]) + 1))
+            return as_bytes(soft.take(run - run[0], axis=1))
+
+        return np.concatenate(map_blocks(pick, runs), axis=1)
 
 
 def as_bytes(unit: Array) -> Array:
