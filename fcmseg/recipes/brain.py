@@ -1,6 +1,5 @@
 """The `brain` preset: find the brain, clean it, cluster it, name the tissues, and unmix them."""
 
-import math
 from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any
@@ -16,14 +15,17 @@ from fcmseg.image import Array, Scene
 from fcmseg.maps.layout import MaskLayout
 from fcmseg.model import ImageModel
 from fcmseg.options import Options
-from fcmseg.parallel import map_blocks
 from fcmseg.recipes.fitting import applied, classes_wanted, fit_classes
 from fcmseg.spatial.peaks import clustering_weights, nearest
+from fcmseg.tissue.bone import without_bone
 from fcmseg.tissue.crop import Crop
 from fcmseg.tissue.mask import find_brain
 from fcmseg.tissue.names import TISSUES
+from fcmseg.tissue.quality import quality_of
 from fcmseg.tissue.scan import CleanScan, clean_scan
-from fcmseg.tissue.tissues import Tissues, find_tissues, unmix
+from fcmseg.tissue.tissues import Tissues, find_anatomy, find_tissues, unmix
+
+_BONE_NOTE = "a rim that is darker than any tissue was taken for bone, and left out"
 
 
 def segment_brain(scene: Scene, options: Options, stored: ImageModel | None) -> Assignment:
@@ -39,10 +41,15 @@ def segment_brain(scene: Scene, options: Options, stored: ImageModel | None) -> 
 
     space = FeatureSpace(name="values", channels=image.channels, dtype="float32")
     model, details, fit_notes = fit_classes(_sample(scan, classes_wanted(options)), space, options)
-    tissues = find_tissues(scan, options.contrast, options.seed) if model.c == 3 else None
-    if tissues:
+    tissues = None
+    if model.c == 3:
+        anatomy = find_anatomy(scan, options.seed)
+        if (tighter := without_bone(brain, scan, anatomy, options.contrast)) is not None:
+            found = segment_brain(replace(scene, mask=tighter), options, stored)
+            return replace(found, notes=(*notes, _BONE_NOTE, *found.notes))
+        tissues = find_tissues(scan, anatomy, options.contrast)
         model = _named(model, scan, tissues, options)
-    quality = _quality(scan, tissues, image.unit)
+    quality = quality_of(scan, tissues, image.unit)
     if stored:
         factors = _factors_to(stored, model)
         scan = scan.rescaled(factors)
@@ -50,23 +57,18 @@ def segment_brain(scene: Scene, options: Options, stored: ImageModel | None) -> 
         if tissues:
             tissues = replace(tissues, peaks=model.centers, deviations=tissues.deviations * factors)
 
-    layout, index = MaskLayout(brain), crop.rows(brain)
-
-    def by_row(planes: Array) -> Array:
-        return np.stack(map_blocks(lambda plane: plane.ravel()[index], planes))
-
-    fractions = None
+    layout, fractions = MaskLayout(brain), None
     if tissues and _unmixes(options):
-        fractions = by_row(unmix(scan, tissues, scene.priors, smoothing))
+        fractions = crop.gather(unmix(scan, tissues, scene.priors, smoothing))
     return Assignment(
         image=image,
         layout=layout,
-        points=RowPoints.over(by_row(scan.planes).T, clusters=model.c),
+        points=RowPoints.over(crop.gather(scan.planes).T, clusters=model.c),
         model=model,
         centers=scan.values(model.centers),
         margin=options.margin,
         soft_rows=None if fractions is None else lambda rows: fractions[:, rows],
-        extras=_extras(image.data, layout, scan, by_row),
+        extras=_extras(image.data, layout, scan),
         details={**details, "quality": quality},
         notes=(*notes, *fit_notes, *(tissues.notes if tissues else ())),
     )
@@ -119,26 +121,8 @@ def _factors_to(stored: ImageModel, own: ImageModel) -> Array:
     return factors
 
 
-def _quality(scan: CleanScan, tissues: Tissues | None, unit: str | None) -> dict[str, Any]:
-    """Figures of the first channel. Noise is a share of the brain's median signal."""
-    quality: dict[str, Any] = {}
-    if unit == "mm" and scan.inside.ndim == 3:
-        voxels = int(np.count_nonzero(scan.inside))
-        quality["total_volume_ml"] = voxels * math.prod(scan.crop.spacing) / 1000
-    gains = scan.gains[0][scan.grid.points][scan.levelness > 0]
-    quality["noise_percent"] = 100 * float(scan.noise[0])
-    quality["bias_min"], quality["bias_max"] = float(gains.min()), float(gains.max())
-    if tissues:
-        _, gm, wm = tissues.peaks[:, 0].tolist()
-        quality["contrast"] = tissues.contrast
-        quality["gm_wm_contrast"] = 2 * abs(wm - gm) / (wm + gm)
-    return quality
-
-
-def _extras(
-    data: Array, layout: MaskLayout, scan: CleanScan, by_row: Callable[[Array], Array]
-) -> dict[str, Callable[[], Array]]:
-    gains, zeros = by_row(scan.gains).T, np.array([s.zero for s in scan.scales], np.float32)
+def _extras(data: Array, layout: MaskLayout, scan: CleanScan) -> dict[str, Callable[[], Array]]:
+    gains, zeros = scan.gains, np.array([s.zero for s in scan.scales], np.float32)
 
     def paint(rows: Array) -> Array:
         return layout.paint(rows[:, 0])[..., None] if len(zeros) == 1 else layout.paint(rows)

@@ -11,18 +11,23 @@ import numpy as np
 
 from fcmseg.image import Array, Mask
 from fcmseg.maps.layout import MaskLayout
+from fcmseg.parallel import blocks, map_blocks
 from fcmseg.spatial.tiles import bounding_box
 
+_BLOCK = 1 << 18
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Crop:
     box: tuple[slice, ...]
     flips: tuple[int, ...]
     order: tuple[int, ...]
     spacing: tuple[float, ...]  # In the new order.
+    index: Array  # For each row of the mask's layout, its flat index in the box.
 
     @classmethod
     def around(cls, inside: Mask, scan: Array, spacing: Sequence[float]) -> "Crop":
+        """`inside` must be Fortran-ordered."""
         box, axes = bounding_box(inside), range(inside.ndim)
         profiles = _profiles(inside[box])
         if len({tuple(way) for p in profiles for way in (p, p[::-1])}) < 2 * inside.ndim:
@@ -33,21 +38,31 @@ class Crop:
             (len(p), round(s, 4), max(p, p[::-1])) for p, s in zip(profiles, spacing, strict=True)
         ]
         order = tuple(sorted(axes, key=ranks.__getitem__))
-        return cls(
-            box, flips, order, tuple(round(float(spacing[a]), 4) or spacing[a] for a in order)
-        )
+        steps = tuple(round(float(spacing[a]), 4) or spacing[a] for a in order)
+        return cls(box, flips, order, steps, _index(inside[box], flips, order))
 
     def take(self, volume: Array) -> Array:
         """Copy the box out of a volume on the scan's grid."""
         return np.ascontiguousarray(np.flip(volume[self.box], self.flips).transpose(self.order))
 
-    def rows(self, inside: Mask) -> Array:
-        """For each row of the Fortran-ordered mask's layout, its flat index in the box."""
-        cropped = np.asfortranarray(inside[self.box])
-        index = np.arange(cropped.size, dtype=np.min_scalar_type(cropped.size))
-        index = index.reshape([cropped.shape[axis] for axis in self.order])
-        index = np.flip(index.transpose(np.argsort(self.order)), self.flips)
-        return MaskLayout(cropped).gather(np.asfortranarray(index))
+    def gather(self, planes: Array | list[Array]) -> Array:
+        """Pick the mask's voxels from planes in this pose, shaped `(planes, rows)`."""
+        rows = np.empty((len(planes), len(self.index)), np.float32)
+
+        def fill(block: slice) -> None:
+            index = self.index[block].astype(np.intp)
+            for plane, row in zip(planes, rows, strict=True):
+                row[block] = plane.take(index)
+
+        map_blocks(fill, blocks(len(self.index), _BLOCK))
+        return rows
+
+
+def _index(cropped: Mask, flips: tuple[int, ...], order: tuple[int, ...]) -> Array:
+    index = np.arange(cropped.size, dtype=np.min_scalar_type(cropped.size))
+    index = index.reshape([cropped.shape[axis] for axis in order])
+    index = np.flip(index.transpose(np.argsort(order)), flips)
+    return MaskLayout(np.asfortranarray(cropped)).gather(np.asfortranarray(index))
 
 
 def _profiles(mask: Mask) -> list[list[int]]:

@@ -11,6 +11,7 @@ from fcmseg.errors import InputError, import_extra
 from fcmseg.image import Image, Mask, Scene
 from fcmseg.parallel import thread_count
 from fcmseg.spatial.tiles import bounding_box
+from fcmseg.tissue.coverage import within_channels, without_ripples
 from fcmseg.tissue.head import has_skull
 from fcmseg.tissue.signal import Scale, background_of
 
@@ -18,6 +19,7 @@ _BRAIN_ML = (250, 2800)  # From a newborn's to more than any adult's, with its f
 _WHOLE_HEAD_MM = 110
 _ONE_AT_A_TIME = threading.Lock()  # The network takes over a gigabyte, whatever the scan's size.
 _OTHER_WAYS = "give a brain mask with --mask, or use --preset plain for unnamed classes"
+_IF_STRIPPED = "If it is stripped already, give it as its own --mask, with --contrast"
 
 
 def find_brain(scene: Scene, spacing: Sequence[float], trusted: bool) -> tuple[Mask, list[str]]:
@@ -35,6 +37,7 @@ def find_brain(scene: Scene, spacing: Sequence[float], trusted: bool) -> tuple[M
 
     notes = []
     if scene.mask is None:
+        inside = without_ripples(scan, inside)
         if _is_head(image, inside, spacing):
             inside = _extract(image, spacing) & (True if image.valid is None else image.valid)
             notes.append("the brain was extracted from the head by deepbet")
@@ -47,7 +50,8 @@ def find_brain(scene: Scene, spacing: Sequence[float], trusted: bool) -> tuple[M
         )
     if scene.exclude is not None and not (inside := inside > scene.exclude).any():
         raise InputError("--exclude leaves nothing of the brain")
-    return np.asfortranarray(inside), notes
+    inside, gaps = within_channels(image.data, inside)
+    return np.asfortranarray(inside), notes + gaps
 
 
 def _milliliters(inside: Mask, spacing: Sequence[float]) -> float:
@@ -69,13 +73,13 @@ def _extract(image: Image, spacing: Sequence[float]) -> Mask:
     if image.affine is None or len(lengths) != 3 or lengths.min() < _WHOLE_HEAD_MM:
         raise InputError(
             f"it seems to show skull or scalp, and too little of the head to extract the brain: "
-            f"{_OTHER_WAYS}. If it is stripped already, give it as its own --mask, with --contrast"
+            f"{_OTHER_WAYS}. {_IF_STRIPPED}"
         )
     try:
         deepbet = import_extra("deepbet", "brain", "extracting the brain")
     except ImportError as error:
         raise InputError(
-            f"it seems to be a head with its skull. Either {_OTHER_WAYS}; {error}"
+            f"it seems to be a head with its skull. Either {_OTHER_WAYS}; {error}. {_IF_STRIPPED}"
         ) from error
     import nibabel
     import torch
@@ -88,5 +92,5 @@ def _extract(image: Image, spacing: Sequence[float]) -> Mask:
     except (AssertionError, ValueError):  # How deepbet says that it found nothing.
         brain = np.zeros(image.shape, bool)
     if _milliliters(brain, spacing) < _BRAIN_ML[0] or _is_head(image, brain, spacing):
-        raise InputError(f"no brain could be extracted from it: {_OTHER_WAYS}")
+        raise InputError(f"no brain could be extracted from it: {_OTHER_WAYS}. {_IF_STRIPPED}")
     return brain

@@ -43,14 +43,18 @@ class Anatomy:
     levelness: Array
     peaks: Array  # (3, channels)
     deviations: Array  # (3, channels)
+    zero_is_known: bool
 
-    def reading(self, zero_is_known: bool) -> tuple[Order, str | None] | None:
+    def reading(self) -> tuple[Order, str | None] | None:
         """The one order that makes a brain of the classes, and the first channel's contrast."""
         orders = [order for order in itertools.permutations(range(3)) if self._is_brain(*order)]
         orders = [order for order in orders if any(self._contrasts(order, ratios=False))]
-        if len(orders) != 1 or not any(contrasts := self._contrasts(orders[0], zero_is_known)):
-            return None
-        return orders[0], contrasts[0]
+        contrasts = self._contrasts(orders[0], self.zero_is_known) if len(orders) == 1 else []
+        return (orders[0], contrasts[0]) if any(contrasts) else None
+
+    def look_alike(self, one: int, other: int) -> bool:
+        """Whether one class's signal lies within the other's spread, in every channel."""
+        return bool(all(np.abs(self.peaks[one] - self.peaks[other]) < 3.2 * self.deviations[other]))
 
     def _is_brain(self, csf: int, gm: int, wm: int) -> bool:
         """Whether the classes are as large, as deep and as solid as these tissues would be."""
@@ -69,7 +73,7 @@ class Anatomy:
         outside = self._nearness(~self.grid.inside, length / 25)
         exposed = self._nearness(~self.grid.spread(self.labels != csf), length / 50)
         wrapping = self._nearness(self.grid.spread(self.labels == wm), length / 50)
-        faint = np.all(np.abs(self.peaks[csf] - self.peaks[gm]) < 3.2 * self.deviations[gm])
+        faint = self.look_alike(csf, gm)
         return bool(
             outside[wm] < 0.72 * outside[gm]  # White matter lies deeper under the surface,
             and exposed[wm] < 0.62 * exposed[gm]  # gray matter shields it from the fluid,
@@ -96,7 +100,9 @@ class Anatomy:
             gray, white = deviations[list(order[1:])] / max(abs(gm - wm), 1e-9)
             # Any smooth histogram can be cut in three, into slices that deviate by 0.45 of a step.
             # White matter is tighter than that, and no less even than gray matter.
-            distinct = white < min(0.36, 1.3 * gray + 0.08) and abs(csf - gm) > 0.2 * abs(gm - wm)
+            # A poor T1 scan comes closer to such slices, but its fluid leaves no doubt.
+            most = 0.42 if white < gray and 0 < 2 * (wm - gm) < gm - csf else 0.36
+            distinct = white < min(most, 1.3 * gray + 0.08) and abs(csf - gm) > 0.2 * abs(gm - wm)
             fitting = (
                 name
                 for name, usual in _CONTRASTS.items()
@@ -110,11 +116,9 @@ class Anatomy:
         return found
 
 
-def name_tissues(
-    anatomy: Anatomy, zero_is_known: bool, contrast: str | None
-) -> tuple[Order, str | None, list[str]]:
+def name_tissues(anatomy: Anatomy, contrast: str | None) -> tuple[Order, str | None, list[str]]:
     """The tissues' classes, the first channel's contrast, and notes. A given contrast is obeyed."""
-    reading = anatomy.reading(zero_is_known)
+    reading = anatomy.reading()
     if contrast is not None:
         order = order_under(contrast, anatomy.peaks[:, 0])
         if reading is None or reading[0] == order:

@@ -21,7 +21,8 @@ class CleanScan:
     crop: Crop
     inside: Mask
     planes: Array  # In signal units.
-    gains: Array
+    gains: Array  # In the rows of the brain's layout, `(rows, channels)`.
+    gain_range: tuple[float, float]  # Of the first channel.
     scales: list[Scale]
     noise: Array  # Before cleaning.
     grid: Lattice
@@ -67,21 +68,26 @@ def clean_scan(
     support = grid.blur(grid.inside, max(np.multiply(inside.shape, spacing)) / 12)
     level *= support > 0.3 * np.median(support)
 
-    gains = np.broadcast_to(np.float32(1), planes.shape)
     if bias:
         spline = Spline.over(inside.shape, spacing, None if bias is True else bias)
         fitted = fit_bias(spline, grid, grid.take(planes), level, c=3)
-        gains = np.stack([spline.field(coefficients) for coefficients in fitted])
-        planes /= gains
+        gains = [spline.field(coefficients) for coefficients in fitted]
+        for plane, gain in zip(planes, gains, strict=True):
+            plane /= gain
+    else:
+        gains = [np.ones(inside.shape, np.float32)] * len(planes)
     samples = grid.take(planes)
+    level = without_outliers(samples, level)
+    used_gains = gains[0][grid.points][level > 0]
     return CleanScan(
         crop=crop,
         inside=inside,
         planes=planes,
-        gains=gains,
+        gains=crop.gather(gains).T,
+        gain_range=(float(used_gains.min()), float(used_gains.max())),
         scales=scales,
         noise=noise,
         grid=grid,
         samples=samples,
-        levelness=without_outliers(samples, level),
+        levelness=level,
     )

@@ -26,8 +26,8 @@ class Tissues:
     notes: list[str]
 
 
-def find_tissues(scan: CleanScan, contrast: str | None, seed: int) -> Tissues:
-    """Cluster the scan's samples, move the centers to the pure tissues, and name them."""
+def find_anatomy(scan: CleanScan, seed: int) -> Anatomy:
+    """Cluster the scan's samples, and move the centers to the pure tissues."""
     samples, level = scan.samples, scan.levelness
     centers = cluster(
         samples, 3, m=2, weights=clustering_weights(level), tol=1e-4, seed=seed
@@ -35,10 +35,16 @@ def find_tissues(scan: CleanScan, contrast: str | None, seed: int) -> Tissues:
     peaks = find_peaks(samples, level, centers)
     labels = nearest(samples, peaks)
     deviations = deviations_about(samples, level, labels, peaks)
-    anatomy = Anatomy(scan.grid, labels, level, peaks, deviations)
     zero_is_known = all(scale.zero_is_known for scale in scan.scales)
-    order, contrast, notes = name_tissues(anatomy, zero_is_known, contrast)
-    return Tissues(peaks[list(order)], deviations[list(order)], contrast, notes)
+    return Anatomy(scan.grid, labels, level, peaks, deviations, zero_is_known)
+
+
+def find_tissues(scan: CleanScan, anatomy: Anatomy, contrast: str | None) -> Tissues:
+    order, contrast, notes = name_tissues(anatomy, contrast)
+    peaks, deviations = anatomy.peaks[list(order)], anatomy.deviations[list(order)]
+    if anatomy.look_alike(*order[:2]) or all(np.abs(peaks[0] - peaks[1]) < 1.5 * scan.noise):
+        notes.append("its CSF is hard to tell from GM, so both volumes are unsure: add a --channel")
+    return Tissues(peaks, deviations, contrast, notes)
 
 
 def unmix(scan: CleanScan, tissues: Tissues, priors: Array | None, smoothing: float) -> Array:

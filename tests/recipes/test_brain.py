@@ -157,6 +157,60 @@ def test_a_loose_mask_keeps_the_names():
     assert np.mean((result.labels == phantom().labels)[phantom().inside]) > 0.88
 
 
+@pytest.mark.parametrize("contrast", ["t2", "pd"])
+@pytest.mark.parametrize(("millimeters", "given"), [(1, False), (5, False), (5, True)])
+def test_bone_under_a_loose_mask_is_no_tissue_where_fluid_is_bright(contrast, millimeters, given):
+    brain = phantom()
+    values = scan(contrast, head=True) * (brain.depth > -millimeters)
+    values[28:31, 40:43, 48:51] = 12  # A nucleus rich in iron.
+    result = segment(values, contrast=contrast if given else None)
+    assert result.summary["quality"]["contrast"] == contrast
+    assert np.array_equal(result.labels > 0, brain.inside)
+    assert agreement(result) > 0.85
+    assert "bone" in result.summary["notes"][0]
+
+
+@pytest.mark.parametrize("contrast", ["t1", "flair"])
+def test_dark_fluid_is_not_taken_for_bone(contrast):
+    loose = phantom().depth > -3
+    assert np.array_equal(segment(scan(contrast, head=True) * loose).labels > 0, loose)
+
+
+@pytest.mark.parametrize("store", [np.float32, np.rint, np.abs, lambda v: np.rint(v.clip(0))])
+def test_the_ripples_of_a_resampled_brain_are_background(without_extractor, store):
+    image = nibabel.load(REAL_BRAIN)
+    values = np.pad(image.get_fdata(), 5)
+    before, after = (
+        segment(one, image.affine).summary["quality"]["total_volume_ml"]
+        for one in (values, store(ndimage.shift(values, 0.3, order=3)))
+    )
+    assert after == pytest.approx(before, rel=0.1)
+
+
+def test_dust_in_the_background_changes_nothing(usual):
+    dust = np.random.default_rng(0).normal(0, 1e-6, phantom().inside.shape)
+    result = segment(np.where(phantom().inside, scan(), dust))
+    assert np.array_equal(result.labels, usual.labels)
+
+
+def test_a_poor_t1_scan_is_not_refused():
+    image = nibabel.load(REAL_BRAIN)
+    values, rng = image.get_fdata(), np.random.default_rng(0)
+    gray = np.median(values[values > 0])
+    flat = np.minimum(values, gray + (values - gray) / 1.5)
+    uneven = flat * rng.normal(1, 0.03, values.shape[2]) + rng.normal(0, gray / 30, values.shape)
+    result = segment(np.ceil(uneven.clip(1) * 30 / gray) * (values > 0), image.affine)
+    assert agreement(result, fcmseg.segment(image).labels) > 0.75
+
+
+def test_fluid_that_drowns_in_noise_is_pointed_out(usual):
+    assert (
+        "hard to tell"
+        in segment(scan((208, 195, 160), noise=6), contrast="pd").summary["notes"][-1]
+    )
+    assert not usual.summary["notes"]
+
+
 def test_a_mask_wider_than_a_stripped_scan_adds_no_tissue():
     result = segment(scan("t2"), mask=nifti(phantom().depth > -6))
     assert np.array_equal(result.labels, segment(scan("t2")).labels)
@@ -260,7 +314,7 @@ def test_bright_voxels_take_no_class(usual, where):
 @pytest.mark.parametrize("contrast", [None, "t1"])
 def test_scalp_is_never_named(without_extractor, cut, air, contrast):
     values = scan(head=True) * ((phantom().depth > -12) | bool(air))
-    with pytest.raises(InputError, match=r"skull.*--mask.*--preset plain"):
+    with pytest.raises(InputError, match=r"skull.*--mask.*--preset plain.*--contrast"):
         segment(values[..., cut], contrast=contrast)
 
 
@@ -317,6 +371,18 @@ def test_a_second_channel_helps():
     both = segment(values, channels=[nifti(other)])
     assert both.centers.shape == (3, 2)
     assert fraction_error(both) < 0.7 * fraction_error(segment(values))
+
+
+def test_what_a_further_channel_does_not_cover_is_left_out():
+    other, covered = scan("t2"), phantom().inside.copy()
+    other[..., 58:] = covered[..., 58:] = 0
+    other[40, 48, 38] = 0  # Merely dark.
+    result = segment(scan(), channels=[nifti(other)])
+    assert np.array_equal(result.labels > 0, covered)
+    assert agreement(result) > 0.92
+    assert "blank in channel 2" in result.summary["notes"][0]
+    with pytest.raises(InputError, match="channel 2 is blank"):
+        segment(scan(), channels=[nifti(0 * other)])
 
 
 def test_priors_help_and_must_be_in_order():
