@@ -58,6 +58,10 @@ class ResultFolder:
     def _parent(self) -> Path:
         return self.path.resolve().parent
 
+    @property
+    def _elsewhere(self) -> str:
+        return "--name" if self.summary_name == SUMMARY_NAME else "a new OUT_DIR"
+
     def _earlier(self) -> Summary | None:
         """The summary that is there: None for none, and empty for one that cannot be read."""
         if not (self.path / self.summary_name).exists():
@@ -84,7 +88,9 @@ class ResultFolder:
 
     def _refuse(self, reason: str) -> bool:
         if not self.overwrite:
-            raise OutputError(f"{self.path} {reason}: keep it with --name, or use --overwrite")
+            raise OutputError(
+                f"{self.path} {reason}: keep it with {self._elsewhere}, or use --overwrite"
+            )
         return True
 
     def _stale(self, staged: Path) -> list[str]:
@@ -100,7 +106,9 @@ class ResultFolder:
             protected = old.exists() and (old in self.inputs or name not in ours)
             if protected and fingerprint_path(old) != fingerprint_path(staged / name):
                 what = "an input of this run" if old in self.inputs else "not fcmseg's file"
-                raise OutputError(f"{old} is {what}: move it, or choose another --name")
+                raise OutputError(
+                    f"{old} is {what}: move it, or write elsewhere with {self._elsewhere}"
+                )
         stale = (self.path / Path(name).name for name in ours - new)
         maps = (old for old in stale if old.is_file() or (old.suffix == ".zarr" and old.is_dir()))
         return [old.name for old in maps if old not in self.inputs]

@@ -46,7 +46,12 @@ class BidsJob(SegmentJob):
             raise InputError(
                 f"--masks holds no brain mask for it, such as {file_name(wanted, 'mask.nii.gz')}"
             )
-        return super().__call__(replace(task, sources=replace(task.sources, mask=mask)))
+        try:
+            return super().__call__(replace(task, sources=replace(task.sources, mask=mask)))
+        except InputError as error:
+            if "--mask" not in str(error):
+                raise
+            raise InputError(f"{error}. In a BIDS dataset, masks come from --masks DIR") from error
 
     def save(self, found: "Assignment", place: ResultFolder) -> Summary:
         from fcmseg.describe import describe

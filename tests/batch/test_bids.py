@@ -112,6 +112,15 @@ def test_edits_are_kept(app, contents_of):
     assert "CC0" in description.read_text()
 
 
+def test_refusals_name_the_options_that_the_app_has(app):
+    app("participant", "--participant-label", "02")
+    cube = np.random.default_rng(0).integers(100, 200, (30, 30, 30), np.int16)
+    nibabel.save(nibabel.Nifti1Image(cube, np.eye(4)), "raw/sub-02/anat/sub-02_T1w.nii")
+    message = app("participant", "--participant-label", "02").stderr
+    assert "OUT_DIR" in message and "--name" not in message
+    assert "--masks DIR" in app("participant", "--participant-label", "02", "--overwrite").stderr
+
+
 def test_other_datasets_are_left_alone(fcmseg_command, app, dataset, contents_of):
     before = contents_of(dataset)
     for out in dataset, dataset / "sub-02":
