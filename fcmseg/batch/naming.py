@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 
 from fcmseg.errors import InputError
@@ -136,7 +136,8 @@ def _has_sibling(i: int, group: list[int], paths: Sequence[Path]) -> bool:
 
 def _telling_folders(parents: list[Path]) -> list[tuple[str, ...]]:
     """The fewest innermost folders that tell these apart, and none that all have in common."""
-    common = len(os.path.commonprefix([parent.parts for parent in parents]))  # noqa: RUF071
+    levels = zip(*(parent.parts for parent in parents), strict=False)
+    common = len([*takewhile(lambda names: len(set(names)) == 1, levels)])
     below = [parent.parts[max(common, 1) :] for parent in parents]
     for depth in range(1, max(map(len, below))):
         kept = [parts[-depth:] for parts in below]

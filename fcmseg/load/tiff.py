@@ -36,7 +36,7 @@ _BEST_RATIOS = {
 # tifffile only logs these, and goes on with fewer pages or with zeros.
 _LOST_PAGES = re.compile(
     "invalid page offset|invalid offset to|corrupted tag list|data are zeroed"
-    "|<asarray> failed to reshape|segments, got"
+    "|<asarray> failed to reshape|segments, got|truncated (strip|tile)"
 )
 _OME_FILE_NAMES = re.compile(r'UUID FileName="([^"]*)"')
 _ROOM_FOR_TAGS = 1 << 20
@@ -130,8 +130,10 @@ def _check_whole(series: Any, file_size: int) -> None:
     page = series.keyframe
     if _LOST_PAGES.search(library_log()):
         raise InputError(CUT_SHORT)
-    for offset, count in zip(page.dataoffsets, page.databytecounts, strict=False):
-        check_holds(offset + count, file_size)
+    # What tifffile's own threads log while decoding does not reach `library_log`.
+    for each in filter(None, series if series.dataoffset is None else [page]):
+        for offset, count in zip(each.dataoffsets, each.databytecounts, strict=False):
+            check_holds(offset + count, file_size)
     sparse = 0 in page.databytecounts  # GDAL leaves out tiles that hold only nodata.
     if page.compression in _BEST_RATIOS and not sparse and not page.is_subsampled:
         claimed = series.size * np.min(page.bitspersample) / 8
