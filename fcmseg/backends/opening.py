@@ -14,7 +14,7 @@ from fcmseg.errors import InputError
 from fcmseg.image import Array, Image
 from fcmseg.load import load_aligned, load_image, load_mask
 from fcmseg.load.arrays import channels_last, check_real
-from fcmseg.load.faults import reading
+from fcmseg.load.faults import another_grid, reading
 from fcmseg.load.limits import describe_shape
 from fcmseg.load.zarr import Stored, open_beside, open_zarr, spaced
 from fcmseg.options import Options
@@ -85,10 +85,8 @@ def _beside(role: str, source: Any, image: Image) -> Any:
         found, wanted = ([n for n in shape if n > 1] for shape in (values.shape, image.shape))
         if wanted not in (found, found[:-1]):
             with reading(source):
-                raise InputError(
-                    f"the {role} is on another grid than the image: "
-                    f"{describe_shape(values.shape[:-1])}, against {describe_shape(image.shape)}; "
-                    "resample it onto the image's grid"
+                raise another_grid(
+                    f"the {role}", *map(describe_shape, (values.shape[:-1], image.shape))
                 )
         values = _in_chunks(values, values.chunksize[:-1]).reshape(*image.shape, -1)
     return values

@@ -59,6 +59,13 @@ def reading(source: object) -> Iterator[None]:
         _logged.reset(token)
 
 
+def another_grid(role: str, found: str, wanted: str) -> InputError:
+    return InputError(
+        f"{role} is on another grid than the image: {found}, against {wanted}; "
+        "resample it onto the image's grid"
+    )
+
+
 def _explain(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "what its header describes does not fit in memory; crop it or scale it down"

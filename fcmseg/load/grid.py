@@ -9,7 +9,7 @@ import numpy as np
 
 from fcmseg.errors import InputError
 from fcmseg.image import Array, Image, Mask
-from fcmseg.load.faults import reading
+from fcmseg.load.faults import another_grid, reading
 from fcmseg.load.limits import describe_shape
 from fcmseg.load.source import read
 
@@ -95,10 +95,7 @@ def _align(other: Image, image: Image, role: str) -> Image:
     else:
         move = _reshaping(other, image)
     if move is None:
-        raise InputError(
-            f"{role} is on another grid than the image: {_describe(other)}, against "
-            f"{_describe(image)}; resample it onto the image's grid"
-        )
+        raise another_grid(role, _describe(other), _describe(image))
     data = _in_order_of(image, move(other.data))
 
     def move_map(values: Array | None) -> Array | None:

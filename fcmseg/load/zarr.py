@@ -15,7 +15,7 @@ import numpy as np
 from fcmseg.errors import InputError, import_extra
 from fcmseg.image import Array, Image
 from fcmseg.load.arrays import as_numbers, check_axis, check_real, finite_among
-from fcmseg.load.faults import reading
+from fcmseg.load.faults import another_grid, reading
 from fcmseg.load.limits import check_values, describe_shape
 from fcmseg.load.names import is_zarr_name
 from fcmseg.load.ngff import channel_axis_among, multiscale_of, placement, spacing_of
@@ -132,9 +132,8 @@ def open_beside(source: Any, image: Image) -> Stored:
         sizes = zip(other.spacing[::-1], image.spacing[::-1], strict=False)
         if not all(math.isclose(first, second, rel_tol=1e-3) for first, second in sizes):
             with reading(source):
-                raise InputError(
-                    f"this is on another grid than the image: voxels of {other.spacing} "
-                    f"{other.unit}, against {image.spacing}; resample it onto the image's grid"
+                raise another_grid(
+                    "this", f"voxels of {other.spacing} {other.unit}", str(image.spacing)
                 )
     return cast(Stored, other.data)
 
