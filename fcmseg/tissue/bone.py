@@ -33,14 +33,11 @@ def _bone_level(scan: CleanScan, anatomy: Anatomy, contrast: str | None) -> floa
     """The first channel's signal below which all is bone."""
     if contrast not in (None, *_BRIGHT_FLUID):
         return None
-    grid, (low, middle, _) = scan.grid, np.sort(anatomy.peaks[:, 0])
+    low, middle, _ = np.sort(anatomy.peaks[:, 0])
     has_a_class = low < _DARKER * middle
     level = float((low + middle) / 2 if has_a_class else _DARKER * low)
     dark = scan.samples[:, 0] < level
-    if dark.mean() < _LEAST_BONE:
-        return None
-    length = np.multiply(grid.inside.shape, grid.spacing).max()
-    if np.mean(dark & (grid.blur(~grid.inside, length / 25) < 0.02)) > _MOST_DEEP:
+    if dark.mean() < _LEAST_BONE or np.mean(dark & anatomy.deep()) > _MOST_DEEP:
         return None
     if contrast is None and (reading := anatomy.reading()):
         contrast = reading[1]

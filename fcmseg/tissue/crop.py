@@ -6,11 +6,11 @@ flipped scan gets exactly the flipped result.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from fcmseg.image import Array, Mask
-from fcmseg.maps.layout import MaskLayout
 from fcmseg.parallel import blocks, map_blocks
 from fcmseg.spatial.tiles import bounding_box
 
@@ -59,10 +59,13 @@ class Crop:
 
 
 def _index(cropped: Mask, flips: tuple[int, ...], order: tuple[int, ...]) -> Array:
-    index = np.arange(cropped.size, dtype=np.min_scalar_type(cropped.size))
-    index = index.reshape([cropped.shape[axis] for axis in order])
-    index = np.flip(index.transpose(np.argsort(order)), flips)
-    return MaskLayout(np.asfortranarray(cropped)).gather(np.asfortranarray(index))
+    offsets, stride, dtype = {}, 1, np.min_scalar_type(cropped.size)
+    for axis in reversed(order):
+        steps = np.arange(0, stride * cropped.shape[axis], stride, dtype=dtype)
+        offsets[axis] = steps[::-1] if axis in flips else steps
+        stride *= cropped.shape[axis]
+    # Rows are in Fortran order, which is the C order of the transpose.
+    return reduce(np.add.outer, [offsets[axis] for axis in sorted(order, reverse=True)])[cropped.T]
 
 
 def _profiles(mask: Mask) -> list[list[int]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fcmseg.errors import InputError
-from fcmseg.image import Array
+from fcmseg.image import Array, Mask
 from fcmseg.spatial.samples import Lattice
 
 _LEAST_SLICE_MM2 = 11_000
@@ -52,6 +52,14 @@ class Anatomy:
         contrasts = self._contrasts(orders[0], self.zero_is_known) if len(orders) == 1 else []
         return (orders[0], contrasts[0]) if any(contrasts) else None
 
+    @property
+    def _sides(self) -> Array:
+        return np.multiply(self.grid.inside.shape, self.grid.spacing)
+
+    def deep(self) -> Mask:
+        """Which samples lie well under the surface, as the ventricles do."""
+        return self.grid.blur(~self.grid.inside, self._sides.max() / 25) < 0.02
+
     def look_alike(self, one: int, other: int) -> bool:
         """Whether one class's signal lies within the other's spread, in every channel."""
         return bool(all(np.abs(self.peaks[one] - self.peaks[other]) < 3.2 * self.deviations[other]))
@@ -59,10 +67,11 @@ class Anatomy:
     def _is_brain(self, csf: int, gm: int, wm: int) -> bool:
         """Whether the classes are as large, as deep and as solid as these tissues would be."""
         shares = np.bincount(self.labels, minlength=3) / len(self.labels)
-        sides = np.multiply(self.grid.inside.shape, self.grid.spacing)
-        length, across = sides.max(), int(sides.argmin())
+        length, across = self._sides.max(), int(self._sides.argmin())
         most_fluid = shares[gm]
-        if sides[across] < length / 3:  # A shaving of scalp has rings of skin, fat and air too.
+        if (
+            self._sides[across] < length / 3
+        ):  # A shaving of scalp has rings of skin, fat and air too.
             cell = np.prod(np.delete(self.grid.spacing, across))
             area = cell * self.grid.inside.any(axis=across).sum()
             most_fluid = 0.3 if area > _LEAST_SLICE_MM2 else 0
