@@ -38,9 +38,9 @@ def ours(X: np.ndarray, c: int, method: str) -> float:
 
 def fuzzy_c_means(name: str, path: Path, c: int) -> float:
     script = Path(__file__).with_name("fcmeans_pass.py")
-    return float(
-        subprocess.check_output([os.environ["FCMEANS_PYTHON"], script, name, path, str(c)])
-    )
+    if not (python := os.environ.get("FCMEANS_PYTHON")):
+        raise SystemExit("set FCMEANS_PYTHON to an interpreter that has fuzzy-c-means")
+    return float(subprocess.check_output([python, script, name, path, str(c)]))
 
 
 def mixture(X: np.ndarray, c: int) -> float:

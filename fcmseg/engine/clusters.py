@@ -144,7 +144,7 @@ class Clusters:
     def _sweeper(self, frame: Frame, task: int) -> Callable[[Block, Array | None], Array]:
         rule, whitening, terms = self._rule(frame.scale)
         needs_digits = task in (kernel.STEP, kernel.SUMS) and self.is_thin
-        parameters = (*frame, self.centers, whitening, terms, rule, self.m, task)
+        parameters = (*frame, self.centers, whitening, terms, rule, float(self.m), task)
 
         def sweep(block: Block, out: Array | None) -> Array:
             if needs_digits:

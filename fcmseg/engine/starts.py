@@ -11,9 +11,14 @@ from fcmseg.errors import TooFewPointsError
 from fcmseg.image import Array
 from fcmseg.jit import kernel
 
+_START_VALUES = 1 << 17  # Seeding reads its points many times over, so they must stay in cache.
+
 
 def draw_starts(sample: RowPoints, c: int, count: int, seed: int) -> list[Array]:
     """Return `count` sets of centers by greedy k-means++, or none if the sample is too small."""
+    affordable = max(32 * c, _START_VALUES // sample.dimension)
+    if sample.count > 2 * affordable:
+        sample = sample.sample(affordable, seed)
     if sample.count < c:
         return []
     survey = sample.survey
@@ -21,7 +26,7 @@ def draw_starts(sample: RowPoints, c: int, count: int, seed: int) -> list[Array]
     scaled = (X - survey.frame.origin) * survey.frame.scale
     # In an order of their own, shuffled or repeated rows give the same starts.
     order = np.einsum("ik,k->i", scaled, np.sqrt(np.arange(sample.dimension) + np.pi)).argsort()
-    columns = np.ascontiguousarray(scaled.T).take(order, axis=1)
+    columns = np.ascontiguousarray(scaled.take(order, axis=0).T)
     weights = weights[order] * survey.frame.weight_scale if len(weights) else np.ones(len(X))
     trials = 2 + int(math.log(c))
     starts = []

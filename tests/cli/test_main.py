@@ -129,3 +129,14 @@ def test_the_table_gives_counted_sizes_where_soft_values_are_memberships(
 ):
     table = fcmseg_command(small_scan, "--preset", "plain", "--m", 5).stdout
     assert [line.split()[2] for line in table.splitlines()[1:4]] == ["2", "4", "6"]
+
+
+def test_no_kernel_is_compiled_twice_for_a_photo(python_process, small_photo):
+    script = """
+import sys, fcmseg
+fcmseg.segment("photo.png").save("out")
+kernels = {id(value): value for name, module in list(sys.modules.items()) if "fcmseg." in name
+           for value in vars(module).values() if hasattr(value, "py_func")}
+print(max(len(kernel.signatures) for kernel in kernels.values()))
+"""
+    assert python_process(script).stdout == "1\n"
