@@ -1,9 +1,10 @@
 """Every feature on inputs that nothing was tuned on, at three sizes.
 
-Pictures are mosaics of the CQ100 photos with a little noise, at 64 × 64, 2 MP and 20 MP. A command's
-floor is a Python process that imports numba, plus reading the input and writing the same files one
-after another with fcmseg's own reader and writers. Each row gives the command's time over its floor
-at each size, and how time and peak memory grow from the second size to the third, ten times larger.
+Pictures are mosaics of the CQ100 photos with a little noise, at 64 × 64, 2 MP and 20 MP. A
+command's floor is a Python process that imports numba, plus reading the input and writing the same
+files one after another with fcmseg's own reader and writers. Each row gives the command's time over
+its floor at each size, and how time and peak memory grow from the second size to the third, which
+is ten times larger (eight for brains).
 Functions and estimators are timed beside scikit-fuzzy to convergence on Gaussian blobs.
 """
 
