@@ -1,4 +1,4 @@
-"""Threads and the memory budget. No other module starts a thread."""
+"""Threads and the memory budget. No other module runs work on a thread of its own."""
 
 import os
 import threading

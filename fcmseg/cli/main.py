@@ -11,6 +11,7 @@ import click
 
 from fcmseg.cli.bids import bids
 from fcmseg.cli.colors import palette, quantize
+from fcmseg.cli.interrupts import interrupt_safely
 from fcmseg.cli.report import report
 from fcmseg.cli.segment import segment
 from fcmseg.version import __version__
@@ -60,6 +61,7 @@ def run() -> NoReturn:
     # Importing numba makes several hundred thousand objects, and no garbage.
     gc.set_threshold(500_000)
     _share_one_heap()
+    interrupt_safely()
     status: Any = 0
     try:
         main(prog_name="fcmseg")
