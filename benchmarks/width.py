@@ -5,7 +5,7 @@ command's floor is a Python process that imports numba, plus reading the input a
 files one after another with fcmseg's own reader and writers. Each row gives the command's time over
 its floor at each size, and how time and peak memory grow from the second size to the third, which
 is ten times larger (eight for brains).
-Functions and estimators are timed beside scikit-fuzzy to convergence on Gaussian blobs.
+Functions and estimators are timed beside scikit-fuzzy to convergence, tables on Gaussian blobs.
 """
 
 import shutil
@@ -18,12 +18,13 @@ import imagecodecs
 import nibabel
 import numpy as np
 import skfuzzy
+import zarr
 from PIL import Image
 from scipy.ndimage import zoom
 from sklearn.datasets import make_blobs
 
 import fcmseg
-from benchmarks.harness import Bench, Cost, Row, best_time, command_cost, duration, speed_row
+from benchmarks.harness import Bench, Row, best_time, command_cost, duration, speed_row
 from fcmseg.load import load_image
 from fcmseg.sklearn import FuzzyCMeans
 from fcmseg.write.maps import write_map
@@ -101,20 +102,66 @@ def start_up() -> float:
     return command_cost([sys.executable, "-c", "import numba, os; os._exit(0)"], 5).seconds
 
 
-def over_floor(bench: Bench, source: Path, options: list[object]) -> tuple[Cost, float]:
-    cost = bench.fcmseg(source, *options, repeats=2)
-    floor, image = start_up() + best_time(lambda: load_image(source), 2), load_image(source)
-    files = [file for file in (bench.scratch / "out").glob("*/*") if file.suffix != ".json"]
+def files_time(bench: Bench, source: Path, result: Path) -> float:
+    """Reading `source`, and writing what its result holds."""
+    seconds, image = best_time(lambda: load_image(source), 2), load_image(source)
+    files = [file for file in result.iterdir() if file.suffix != ".json"]
     soft = [file for file in files if file.name.startswith("soft")]
     for file in [*soft[:5], *(set(files) - set(soft))]:  # Five soft maps stand for them all.
-        seconds = best_time(rewriting(file, image, bench.scratch / "rewritten"), 2)
-        floor += seconds * (len(soft) / len(soft[:5]) if file in soft else 1)
-    shutil.rmtree(bench.scratch / "out")
-    return cost, cost.seconds / floor
+        once = best_time(rewriting(file, image, bench.scratch / "rewritten"), 2)
+        seconds += once * (len(soft) / len(soft[:5]) if file in soft else 1)
+    return seconds
 
 
-def command_row(bench: Bench, case: str, sources: list[Path], options: list[object]) -> Row:
-    costs, ratios = zip(*(over_floor(bench, source, options) for source in sources), strict=True)
+def folder_time(bench: Bench, folder: Path, result: Path) -> float:
+    copies = list(folder.iterdir())
+    return len(copies) * files_time(bench, copies[0], result)
+
+
+def stores_time(bench: Bench, store: Path, result: Path) -> float:
+    seconds = best_time(lambda: zarr.open_array(store)[:], 2)
+    for path in result.glob("*.zarr"):
+        written = zarr.open_array(path)
+        copy = zarr.create_array(
+            bench.scratch / "rewritten.zarr",
+            shape=written.shape,
+            dtype=written.dtype,
+            chunks=written.chunks,
+            compressors=written.compressors,
+            overwrite=True,
+        )
+        seconds += best_time(partial(copy.__setitem__, ..., written[:]), 1)
+    return seconds
+
+
+def folder_of(bench: Bench, count: int) -> Path:
+    folder = bench.scratch / f"folder-{count}"
+    folder.mkdir()
+    for number in range(count):
+        shutil.copy(picture(bench, "photo", (480, 640)), folder / f"{number}.png")
+    return folder
+
+
+def store_of(bench: Bench, slices: int) -> Path:
+    gray = np.asarray(Image.open(picture(bench, "photo", (512, 512))).convert("L"), np.uint16)
+    voxels = gray * 12 + np.random.default_rng(0).integers(0, 64, (slices, 1, 1), np.uint16)
+    path = bench.scratch / f"store-{slices}.zarr"
+    zarr.create_array(path, data=voxels, chunks=(64, 128, 128))
+    return path
+
+
+def command_row(
+    bench: Bench,
+    case: str,
+    sources: list[Path],
+    options: list[object],
+    transfer: Callable[[Bench, Path, Path], float] = files_time,
+) -> Row:
+    costs, ratios = [], []
+    for source in sources:
+        costs.append(bench.fcmseg(source, *options, repeats=2))
+        result = next((bench.scratch / "out").glob("*/summary.json")).parent
+        ratios.append(costs[-1].seconds / (start_up() + transfer(bench, source, result)))
     time, memory = costs[2].seconds / costs[1].seconds, costs[2].megabytes / costs[1].megabytes
     return Row(
         f"{case} `{' '.join(map(str, options))}`" if options else case,
@@ -124,6 +171,15 @@ def command_row(bench: Bench, case: str, sources: list[Path], options: list[obje
         f"≤ {MOST_OVER_FLOOR}×; ≤ ×{MOST_GROWTH}",
         max(ratios) <= MOST_OVER_FLOOR and max(time, memory) <= MOST_GROWTH,
     )
+
+
+def array_rows(bench: Bench) -> Iterator[Row]:
+    for shape in SIZES[0], (240, 320), (768, 1024):
+        rgb = np.asarray(Image.open(picture(bench, "photo", shape)))
+        X = rgb.reshape(-1, 3).T.astype(float)
+        theirs = best_time(partial(skfuzzy.cmeans, X, 5, 2.0, 0.005, 1000, seed=0), 1)
+        ours = best_time(lambda rgb=rgb: fcmseg.segment(rgb).labels)
+        yield speed_row("`segment`, {} × {}".format(*shape), ours, "scikit-fuzzy", theirs, 1)
 
 
 def table_rows() -> Iterator[Row]:
@@ -144,4 +200,9 @@ def measure(bench: Bench) -> Iterator[Row]:
     scans = [brain(bench, millimeters) for millimeters in (2, 1, 0.5)]
     for options in ([], ["--save", "all"], ["--preset", "plain"]):
         yield command_row(bench, "Brain at 2, 1 and 0.5 mm", scans, options)
+    folders = [folder_of(bench, count) for count in (2, 20, 200)]
+    yield command_row(bench, "Batch of 2, 20 and 200 pictures of 0.3 MP", folders, [], folder_time)
+    stores = [store_of(bench, slices) for slices in (2, 64, 640)]
+    yield command_row(bench, "Zarr on Dask, 1, 34 and 336 MB", stores, [], stores_time)
+    yield from array_rows(bench)
     yield from table_rows()
