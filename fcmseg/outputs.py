@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from fcmseg.assignment import Assignment
-from fcmseg.engine.clusters import entropy_of
+from fcmseg.engine.clusters import as_shares, entropy_of
 from fcmseg.errors import OptionError
 from fcmseg.image import Array, Image
 from fcmseg.lazy import cached
@@ -126,7 +126,9 @@ class _Writer:
 
     def entropy(self) -> None:
         most = np.log(max(self.found.model.c, 2), dtype=np.float32)
-        self._write_rows("entropy", self._fractions(lambda soft: entropy_of(_shares(soft)) / most))
+        self._write_rows(
+            "entropy", self._fractions(lambda soft: entropy_of(as_shares(soft)) / most)
+        )
 
     def bias(self) -> None:
         self._write("bias", self.found.extras["bias"]())
@@ -140,7 +142,7 @@ class _Writer:
     def blend(self) -> None:
         colors = self._colors.astype(np.float32) / 255
         mixed = self.found.soft.derive(
-            lambda soft: as_bytes(np.einsum("jk,ji->ki", colors, _shares(soft))), np.uint8, 3
+            lambda soft: as_bytes(np.einsum("jk,ji->ki", colors, as_shares(soft))), np.uint8, 3
         )
         (self.folder / "blend.png").write_bytes(encode_png(self.found.layout.paint(mixed.T)))
 
@@ -159,8 +161,3 @@ class _Writer:
     def overview(self) -> None:
         sheet = overview_of(self.found, self.summary)
         (self.folder / "overview.png").write_bytes(encode_png(sheet))
-
-
-def _shares(soft: Array) -> Array:
-    """Typicalities need not sum to one."""
-    return soft / np.maximum(soft.sum(axis=0), np.finfo(soft.dtype).tiny)

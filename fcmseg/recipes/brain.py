@@ -82,8 +82,6 @@ def _unmixes(options: Options) -> bool:
 def _check(scene: Scene, options: Options, stored: ImageModel | None) -> None:
     if stored is not None:
         stored.space.adapted_to(scene.image)
-    if options.space not in (None, "values"):
-        raise OptionError("the brain preset clusters the signal itself: leave out --space")
     if scene.priors is not None and not (
         scene.priors.shape[-1] == 3 and options.c in (None, 3) and _unmixes(options)
     ):
