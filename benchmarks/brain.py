@@ -18,7 +18,7 @@ import numpy as np
 
 import fcmseg
 from benchmarks.harness import Bench, Cost, Row, command_cost, speed_row
-from fcmseg.image import Array
+from fcmseg.base.image import Array
 
 TITLE = "Brain MRI"
 

@@ -6,8 +6,8 @@ Names load on first use, so that the command starts without NumPy or numba.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from fcmseg.errors import FcmsegError, FcmsegWarning, InputError, OptionError, OutputError
-from fcmseg.version import __version__
+from fcmseg.base.errors import FcmsegError, FcmsegWarning, InputError, OptionError, OutputError
+from fcmseg.base.version import __version__
 
 if TYPE_CHECKING:
     from fcmseg.api import segment

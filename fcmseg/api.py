@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fcmseg.options import Options, parse_bytes
-from fcmseg.parallel import limits
+from fcmseg.base.options import Options, parse_bytes
+from fcmseg.base.parallel import limits
 from fcmseg.recipes.presets import run_recipe
 from fcmseg.results import Segmentation
 from fcmseg.sources import Sources, is_dask, is_zarr, load_model

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from fcmseg.base.image import Array, Image, Mask
+from fcmseg.base.lazy import cached
 from fcmseg.engine.points import RowPoints
-from fcmseg.image import Array, Image, Mask
-from fcmseg.lazy import cached
 from fcmseg.maps.layout import Layout
 from fcmseg.maps.ranking import Ranking, rank
 from fcmseg.maps.soft import Soft

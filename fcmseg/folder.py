@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fcmseg.errors import InputError, OutputError
-from fcmseg.fingerprints import fingerprint_path
-from fcmseg.summary import SUMMARY_NAME, Summary, checksum, encode_summary, read_summary
+from fcmseg.base.errors import InputError, OutputError
+from fcmseg.base.fingerprints import fingerprint_path
+from fcmseg.base.summary import SUMMARY_NAME, Summary, checksum, encode_summary, read_summary
 from fcmseg.write.staging import commit_folder, explained, locked, stage, tidy
 
 

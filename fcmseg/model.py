@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from fcmseg.base.options import MAX_CLASSES, SETTINGS, Options
 from fcmseg.engine.clusters import Model
 from fcmseg.features.space import FeatureSpace
-from fcmseg.options import MAX_CLASSES, SETTINGS, Options
 
 _ARRAYS = ("centers", "spreads", "covariances", "priors")
 

@@ -10,18 +10,18 @@ from pathlib import Path
 import numpy as np
 
 from fcmseg.assignment import Assignment
+from fcmseg.base.errors import OptionError
+from fcmseg.base.image import Array, Image
+from fcmseg.base.lazy import cached
+from fcmseg.base.options import MAPS, USUAL_MAPS
+from fcmseg.base.parallel import blocks, map_blocks, memory_budget
+from fcmseg.base.progress import reached
+from fcmseg.base.summary import Summary
 from fcmseg.engine.clusters import as_shares, entropy_of
-from fcmseg.errors import OptionError
-from fcmseg.image import Array, Image
-from fcmseg.lazy import cached
 from fcmseg.maps.soft import as_bytes
-from fcmseg.options import MAPS, USUAL_MAPS
-from fcmseg.parallel import blocks, map_blocks, memory_budget
-from fcmseg.progress import reached
 from fcmseg.render.colors import class_colors, displayed, distinct_colors
 from fcmseg.render.overview import draw_overview
 from fcmseg.render.pictures import encode_quantized, write_highlight
-from fcmseg.summary import Summary
 from fcmseg.write.maps import write_map
 from fcmseg.write.png import encode_png
 

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fcmseg.base.errors import InputError, import_extra
+from fcmseg.base.image import Array
 from fcmseg.engine import silhouette
 from fcmseg.engine.arguments import check_model
 from fcmseg.engine.choose import Choice
@@ -17,8 +19,6 @@ from fcmseg.engine.clusters import Model
 from fcmseg.engine.dissimilarity import FuzzyPartition
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.points import as_matrix
-from fcmseg.errors import InputError, import_extra
-from fcmseg.image import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

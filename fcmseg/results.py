@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from fcmseg.assignment import Assignment
+from fcmseg.base.image import Array, Mask
+from fcmseg.base.lazy import cached
+from fcmseg.base.options import parse_maps
+from fcmseg.base.parallel import limits
+from fcmseg.base.summary import Summary
 from fcmseg.describe import describe
 from fcmseg.folder import ResultFolder, with_maps
-from fcmseg.image import Array, Mask
-from fcmseg.lazy import cached
 from fcmseg.model import ImageModel
-from fcmseg.options import parse_maps
 from fcmseg.outputs import maps_to_save, overview_of, write_outputs
-from fcmseg.parallel import limits
-from fcmseg.summary import Summary
 from fcmseg.write.png import encode_png
 from fcmseg.write.staging import Inputs
 

@@ -5,14 +5,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fcmseg.base.errors import import_extra
+from fcmseg.base.image import Array
+from fcmseg.base.options import check_number
+from fcmseg.base.parallel import limits
 from fcmseg.engine.clusters import Method, as_shares
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.methods import objective_on
 from fcmseg.engine.points import as_points
-from fcmseg.errors import import_extra
-from fcmseg.image import Array
-from fcmseg.options import check_number
-from fcmseg.parallel import limits
 
 import_extra("sklearn", "sklearn", "fcmseg.sklearn")
 

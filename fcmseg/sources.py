@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fcmseg.errors import InputError
-from fcmseg.fingerprints import fingerprint_path
-from fcmseg.image import Array, Image, Scene
+from fcmseg.base.errors import InputError
+from fcmseg.base.fingerprints import fingerprint_path
+from fcmseg.base.image import Array, Image, Scene
+from fcmseg.base.options import Options
+from fcmseg.base.summary import SUMMARY_NAME, fingerprint, fingerprint_files, read_summary
+from fcmseg.base.version import __version__
 from fcmseg.load import files_of, load_aligned, load_image, load_mask
 from fcmseg.load.faults import reading
 from fcmseg.load.names import is_zarr_name
-from fcmseg.options import Options
-from fcmseg.summary import SUMMARY_NAME, fingerprint, fingerprint_files, read_summary
-from fcmseg.version import __version__
 
 if TYPE_CHECKING:
     from fcmseg.model import ImageModel

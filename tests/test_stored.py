@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import fcmseg
-from fcmseg.summary import FORMAT_VERSION, checksum, read_summary
+from fcmseg.base.summary import FORMAT_VERSION, checksum, read_summary
 
 HERE = Path(__file__).parent
 

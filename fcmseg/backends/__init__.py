@@ -1,5 +1,5 @@
 """Dask runs the chunks here. The pass, the solver and the maps stay those used in memory."""
 
-from fcmseg.errors import import_extra
+from fcmseg.base.errors import import_extra
 
 import_extra("dask.array", "dask", "working with Zarr, Dask arrays or --scheduler")

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fcmseg.backends.volume import Tile
+from fcmseg.base.image import Array
+from fcmseg.base.summary import fingerprint
 from fcmseg.features.distinct import can_tabulate, tabulate
-from fcmseg.image import Array
 from fcmseg.maps.layout import MaskLayout
-from fcmseg.summary import fingerprint
 
 _MOST_DISTINCT = 1 << 19  # A few dozen tables wait to be merged, and must fit beside the tiles.
 

@@ -12,16 +12,16 @@ from fcmseg.assignment import Assignment
 from fcmseg.backends.census import Census
 from fcmseg.backends.tasks import Record, reporting
 from fcmseg.backends.volume import Tile, Volume, has_points
+from fcmseg.base.errors import InputError, OptionError
+from fcmseg.base.image import Image, Scene
+from fcmseg.base.options import Options, flag
+from fcmseg.base.parallel import memory_budget
 from fcmseg.engine.points import Block, Points, RowPoints
-from fcmseg.errors import InputError, OptionError
 from fcmseg.features.rows import Elements, feature_rows
 from fcmseg.features.space import FeatureSpace
-from fcmseg.image import Image, Scene
 from fcmseg.load import load_image
 from fcmseg.maps.layout import Layout, TableLayout
 from fcmseg.model import ImageModel
-from fcmseg.options import Options, flag
-from fcmseg.parallel import memory_budget
 from fcmseg.recipes.fitting import applied, classes_wanted, fit_classes, misfit_notes
 from fcmseg.recipes.general import space_for
 

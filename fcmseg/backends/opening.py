@@ -10,15 +10,15 @@ import numpy as np
 
 from fcmseg.backends.tiling import Region, Shape, grown, shifted, shrunk
 from fcmseg.backends.volume import Cutter, Volume
-from fcmseg.errors import InputError
-from fcmseg.image import Array, Image
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array, Image
+from fcmseg.base.options import Options
+from fcmseg.base.parallel import DEFAULT_MEMORY, memory_budget
 from fcmseg.load import load_aligned, load_image, load_mask
 from fcmseg.load.arrays import channels_last, check_real
 from fcmseg.load.faults import another_grid, reading
 from fcmseg.load.limits import describe_shape
 from fcmseg.load.zarr import Stored, open_beside, open_zarr, spaced
-from fcmseg.options import Options
-from fcmseg.parallel import DEFAULT_MEMORY, memory_budget
 from fcmseg.sources import Sources, is_dask, is_zarr
 
 _TILE_VALUES = 1 << 21

@@ -11,16 +11,16 @@ from fcmseg.backends.fitting import Fit, fit_volume, needs_whole
 from fcmseg.backends.opening import open_volume
 from fcmseg.backends.saving import finish, save_volume
 from fcmseg.backends.tasks import hashing_on_workers
-from fcmseg.errors import import_extra
+from fcmseg.base.errors import import_extra
+from fcmseg.base.image import Scene
+from fcmseg.base.lazy import cached
+from fcmseg.base.options import Options
+from fcmseg.base.summary import Summary
 from fcmseg.folder import ResultFolder
-from fcmseg.image import Scene
-from fcmseg.lazy import cached
 from fcmseg.model import ImageModel
-from fcmseg.options import Options
 from fcmseg.recipes.presets import resolve, run_recipe
 from fcmseg.results import Segmentation, save_result
 from fcmseg.sources import Sources, load_model
-from fcmseg.summary import Summary
 from fcmseg.write.staging import Inputs
 
 

@@ -9,12 +9,12 @@ from fcmseg.backends.fitting import Fit
 from fcmseg.backends.tasks import reporting
 from fcmseg.backends.thumbnail import Piece, Thumbnail
 from fcmseg.backends.volume import Tile, has_points
+from fcmseg.base.image import Array, Image, Scene
+from fcmseg.base.summary import Summary
 from fcmseg.describe import describe
 from fcmseg.folder import ResultFolder
-from fcmseg.image import Array, Image, Scene
 from fcmseg.maps.ranking import Ranking
 from fcmseg.outputs import maps_to_save, overview_of, write_outputs
-from fcmseg.summary import Summary
 from fcmseg.write.png import encode_png
 from fcmseg.write.zarr import ZarrMap, create_map
 

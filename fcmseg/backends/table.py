@@ -12,9 +12,9 @@ import dask.array as da
 import numpy as np
 
 from fcmseg.backends.tasks import Corner, Record, compute, fold
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array
 from fcmseg.engine.points import Block, Points, RowPoints, as_matrix
-from fcmseg.errors import InputError
-from fcmseg.image import Array
 
 _MOST_TASK_VALUES = 1 << 24
 

@@ -15,11 +15,11 @@ import numpy as np
 from dask.base import get_scheduler
 from dask.local import get_async
 
-from fcmseg.errors import InputError
-from fcmseg.fingerprints import hashing_with
-from fcmseg.image import Array
-from fcmseg.parallel import in_background, limits, memory_budget, thread_count
-from fcmseg.progress import reached
+from fcmseg.base.errors import InputError
+from fcmseg.base.fingerprints import hashing_with
+from fcmseg.base.image import Array
+from fcmseg.base.parallel import in_background, limits, memory_budget, thread_count
+from fcmseg.base.progress import reached
 
 Record = TypeVar("Record")
 Corner = tuple[int, ...]

@@ -12,9 +12,9 @@ import numpy as np
 
 from fcmseg.backends.tasks import Corner, Record, compute, fold, map_chunks
 from fcmseg.backends.tiling import Region, Shape, regions, shifted
-from fcmseg.image import Array, Image, Scene
+from fcmseg.base.image import Array, Image, Scene
+from fcmseg.base.options import Options
 from fcmseg.load import load_mask
-from fcmseg.options import Options
 from fcmseg.recipes.general import with_bands
 from fcmseg.sources import Sources
 

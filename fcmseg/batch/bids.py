@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+from fcmseg.base.errors import InputError, OptionError, OutputError
+from fcmseg.base.summary import SUMMARY_NAME, encode_summary
+from fcmseg.base.version import __version__
 from fcmseg.batch.naming import REPORT_NAME, TABLE_NAME
-from fcmseg.errors import InputError, OptionError, OutputError
 from fcmseg.load.names import stem
-from fcmseg.summary import SUMMARY_NAME, encode_summary
-from fcmseg.version import __version__
 from fcmseg.write.staging import write_file
 
 Entities = dict[str, str]

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Image
+from fcmseg.base.parallel import blocks
 from fcmseg.batch.runner import Outcome, run
 from fcmseg.batch.swatches import describe_colors, encode_swatches
-from fcmseg.errors import InputError
-from fcmseg.image import Image
 from fcmseg.palette.histogram import Histogram, count_colors, merge
 from fcmseg.palette.plan import PalettePlan
-from fcmseg.parallel import blocks
 from fcmseg.recipes.colors import main_colors, reduce_colors
 from fcmseg.write.staging import write_file
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fcmseg.base.errors import InputError
+from fcmseg.base.summary import SUMMARY_NAME, Summary, encode_summary
 from fcmseg.batch.bids import INDICES, entities_of, file_name, find_mask, kept_entities
 from fcmseg.batch.runner import Outcome
 from fcmseg.batch.segmenting import SegmentJob, SegmentTask
-from fcmseg.errors import InputError
 from fcmseg.folder import ResultFolder
 from fcmseg.sources import Sources
-from fcmseg.summary import SUMMARY_NAME, Summary, encode_summary
 
 if TYPE_CHECKING:
     from fcmseg.assignment import Assignment

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from fcmseg.base.errors import InputError
+from fcmseg.base.options import SETTINGS
+from fcmseg.base.summary import SUMMARY_NAME, Summary, checksum, read_summary
 from fcmseg.batch.naming import is_summary
-from fcmseg.errors import InputError
 from fcmseg.load.names import is_zarr_name
-from fcmseg.options import SETTINGS
-from fcmseg.summary import SUMMARY_NAME, Summary, checksum, read_summary
 
 _SIZES = ("volume_ml", "volume", "area")
 _SETTINGS = ("preset", "method", "c", "m", "margin", *SETTINGS)

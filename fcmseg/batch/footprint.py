@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from fcmseg.errors import InputError
+from fcmseg.base.errors import InputError
 from fcmseg.load.faults import reading
 from fcmseg.load.names import SCAN_SUFFIXES, suffix
 

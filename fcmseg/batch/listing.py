@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from fcmseg.base.errors import InputError
 from fcmseg.batch.naming import folded, is_folder, name_fault
-from fcmseg.errors import InputError
 from fcmseg.load.names import suffix
 
 _DELIMITERS = "\t;,|"

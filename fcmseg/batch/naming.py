@@ -9,9 +9,9 @@ from contextlib import suppress
 from itertools import count, takewhile
 from pathlib import Path
 
-from fcmseg.errors import InputError
+from fcmseg.base.errors import InputError
+from fcmseg.base.summary import SUMMARY_NAME, read_summary
 from fcmseg.load.names import files_of, is_readable_name, is_zarr_name, stem
-from fcmseg.summary import SUMMARY_NAME, read_summary
 
 TABLE_NAME, REPORT_NAME, LEDGER_NAME = "results.tsv", "report.html", ".fcmseg-study.json"
 _RESERVED = (TABLE_NAME, REPORT_NAME, LEDGER_NAME, SUMMARY_NAME, ".fcmseg-staging")

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from fcmseg.base.image import Array, Scene
+from fcmseg.base.options import Options
 from fcmseg.engine.points import RowPoints
-from fcmseg.image import Array, Scene
 from fcmseg.model import ImageModel
-from fcmseg.options import Options
 from fcmseg.recipes.fitting import classes_wanted, fit_classes
 
 _POOLED_VALUES = 1 << 22  # However many inputs there are, so that memory does not grow with them.

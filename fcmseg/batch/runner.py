@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
 
-from fcmseg.errors import FcmsegError
+from fcmseg.base.errors import FcmsegError
+from fcmseg.base.parallel import limits, map_blocks, memory_budget, thread_count
 from fcmseg.load.names import is_zarr_name
-from fcmseg.parallel import limits, map_blocks, memory_budget, thread_count
 
 _LEAST_GARBAGE, _MOST_GARBAGE = 1 << 18, 1 << 25  # Bytes: of one job, and between collections.
 

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
+from fcmseg.base.summary import fingerprint, fingerprint_files
 from fcmseg.batch.naming import REPORT_NAME, TABLE_NAME
-from fcmseg.summary import fingerprint, fingerprint_files
 
 _SEAL = re.compile(rb"<!-- fcmseg table (\w+) page (\w+) -->\n")
 

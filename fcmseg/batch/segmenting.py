@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fcmseg.base.errors import InputError
+from fcmseg.base.options import Options
+from fcmseg.base.progress import reached
+from fcmseg.base.summary import SUMMARY_NAME, Summary
 from fcmseg.batch.naming import is_folder
 from fcmseg.batch.runner import Outcome
-from fcmseg.errors import InputError
 from fcmseg.folder import ResultFolder, with_maps
 from fcmseg.load.names import is_zarr_name
-from fcmseg.options import Options
-from fcmseg.progress import reached
 from fcmseg.sources import Sources, load_model
-from fcmseg.summary import SUMMARY_NAME, Summary
 
 if TYPE_CHECKING:
     from fcmseg.assignment import Assignment

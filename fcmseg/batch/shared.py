@@ -12,15 +12,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from fcmseg.base.errors import InputError, OptionError
+from fcmseg.base.options import Options
+from fcmseg.base.summary import checksum, fingerprint, read_summary
 from fcmseg.batch.pooling import fit_pooled, mean_model, sample_size, sampled, variety
 from fcmseg.batch.runner import Outcome, Runner
 from fcmseg.batch.segmenting import SegmentTask, SharedModel
-from fcmseg.errors import InputError, OptionError
 from fcmseg.load.names import is_zarr_name
-from fcmseg.options import Options
 from fcmseg.recipes.presets import resolve, run_recipe
 from fcmseg.sources import load_model
-from fcmseg.summary import checksum, fingerprint, read_summary
 
 Found = list[tuple[SegmentTask, Any]]
 

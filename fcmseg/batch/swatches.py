@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fcmseg.image import Array
+from fcmseg.base.image import Array
 from fcmseg.render.colors import hex_code
 from fcmseg.write.png import encode_png
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from fcmseg.parallel import blocks, map_blocks
-from fcmseg.summary import fingerprint_files
+from fcmseg.base.parallel import blocks, map_blocks
+from fcmseg.base.summary import fingerprint_files
 
 _LARGEST = 720, 540
 _QUALITY = 60

@@ -6,12 +6,12 @@ from typing import Any
 
 import click
 
+from fcmseg.base.errors import InputError, OptionError
 from fcmseg.cli.common import PATH, WithSwitches, overwrite_option, warm_up, working_command
 from fcmseg.cli.console import Console
 from fcmseg.cli.report import show_study
 from fcmseg.cli.segment import run_tasks, scheduler_option
 from fcmseg.cli.shaping import options_from, shaping_options
-from fcmseg.errors import InputError, OptionError
 
 _LABEL_OPTIONS = ("--participant-label", "--participant_label")
 _LEVELS = ("participant", "group")

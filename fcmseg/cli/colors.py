@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from fcmseg.base.errors import InputError, OptionError
 from fcmseg.cli.common import (
     DEFAULT_OUT,
     PATH,
@@ -19,7 +20,6 @@ from fcmseg.cli.common import (
     working_command,
 )
 from fcmseg.cli.console import Console
-from fcmseg.errors import InputError, OptionError
 
 if TYPE_CHECKING:
     from fcmseg.batch.colors import ColorTask
@@ -207,9 +207,9 @@ def _tasks(files: list[Path], out: Path, suffix: str, tag: str = "") -> list["Co
 
 def _read_ahead(files: list[Path], targets: Sequence[Path | None]) -> list["ColorTask"]:
     """Make the tasks, and decode the first input while the caller imports numba."""
-    from fcmseg.image import Image
+    from fcmseg.base.image import Image
+    from fcmseg.base.parallel import in_background
     from fcmseg.load import load_image
-    from fcmseg.parallel import in_background
 
     piped = sys.stdin.buffer.read() if _STANDARD in files else b""
 

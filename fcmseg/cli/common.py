@@ -10,10 +10,10 @@ from typing import Any
 
 import click
 
+from fcmseg.base.errors import FcmsegError, OptionError
+from fcmseg.base.options import parse_bytes
+from fcmseg.base.progress import on_first_compile
 from fcmseg.cli.console import Console
-from fcmseg.errors import FcmsegError, OptionError
-from fcmseg.options import parse_bytes
-from fcmseg.progress import on_first_compile
 
 Command = Callable[..., Any]
 
@@ -64,8 +64,8 @@ def working_command(function: Command) -> Command:
     def command(
         threads: int | None, max_memory: str | None, quiet: bool, as_json: bool, **arguments: Any
     ) -> None:
+        from fcmseg.base.parallel import limits
         from fcmseg.batch.runner import explain
-        from fcmseg.parallel import limits
 
         console = Console(quiet, as_json)
         notice = functools.partial(console.say, "compiling for this machine; later runs start fast")
@@ -94,10 +94,10 @@ def warm_up(module: str) -> None:
     """Import `module` and numba on another thread, while this one reads the input."""
     import numpy  # noqa: F401 (both threads need it at once)
 
-    from fcmseg.parallel import in_background
+    from fcmseg.base.parallel import in_background
 
     def load() -> None:
-        from fcmseg.jit import start_runtime
+        from fcmseg.base.jit import start_runtime
 
         importlib.import_module(module)
         start_runtime()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from fcmseg.progress import listening
+from fcmseg.base.progress import listening
 
 if TYPE_CHECKING:
     from fcmseg.batch.runner import AnyTask, Outcome
@@ -86,7 +86,7 @@ class Console:
     @contextmanager
     def _progress(self, total: int) -> Iterator[Callable[[], None]]:
         """Show a bar on a terminal once the work has taken a second."""
-        from fcmseg.parallel import in_background
+        from fcmseg.base.parallel import in_background
 
         finished, step, fraction = 0, "", 0.0
         over = threading.Event()

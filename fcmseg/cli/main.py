@@ -9,12 +9,12 @@ from typing import Any, NoReturn
 
 import click
 
+from fcmseg.base.version import __version__
 from fcmseg.cli.bids import bids
 from fcmseg.cli.colors import palette, quantize
 from fcmseg.cli.interrupts import interrupt_safely
 from fcmseg.cli.report import report
 from fcmseg.cli.segment import segment
-from fcmseg.version import __version__
 
 _M_ARENA_MAX = -8
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from fcmseg.base.errors import InputError
 from fcmseg.cli.common import PATH, working_command
 from fcmseg.cli.console import Console
-from fcmseg.errors import InputError
 
 
 @click.command(short_help="Build the table and the report of a folder of results.")

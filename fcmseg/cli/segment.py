@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from fcmseg.base.errors import OptionError
+from fcmseg.base.options import MAPS, parse_maps
 from fcmseg.cli.common import (
     DEFAULT_OUT,
     PATH,
@@ -19,8 +21,6 @@ from fcmseg.cli.common import (
 from fcmseg.cli.console import Console
 from fcmseg.cli.report import show_study
 from fcmseg.cli.shaping import options_from, shaping_options
-from fcmseg.errors import OptionError
-from fcmseg.options import MAPS, parse_maps
 
 if TYPE_CHECKING:
     from fcmseg.batch.runner import Outcome, Runner
@@ -158,7 +158,7 @@ def run_tasks(
 
 
 def _table(outcome: "Outcome") -> str:
-    from fcmseg.summary import class_size
+    from fcmseg.base.summary import class_size
 
     summary = outcome.summary
     width = max(len(record["name"]) for record in summary["classes"])

@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from fcmseg.base.errors import OptionError
+from fcmseg.base.options import CONTRASTS, METHODS, PRESETS, SPACES, Options
 from fcmseg.cli.common import Command, on_or_number, seed_option
-from fcmseg.errors import OptionError
-from fcmseg.options import CONTRASTS, METHODS, PRESETS, SPACES, Options
 
 
 def _one_of(choices: tuple[str, ...]) -> click.Choice:

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from fcmseg.image import Array
-from fcmseg.jit import kernel
+from fcmseg.base.image import Array
+from fcmseg.base.jit import kernel
 
 POSITION, STEP, GRADIENT = range(3)  # An update has these three, each with a row a cluster.
 _DEPTH = 9  # Updates remembered.

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array
 from fcmseg.engine.points import as_matrix
 from fcmseg.engine.survey import Survey, refuse_non_finite
-from fcmseg.errors import InputError
-from fcmseg.image import Array
 
 
 def sorted_order(centers: Array, survey: Survey) -> Array:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fcmseg.base.errors import InputError, OptionError, TooFewPointsError
+from fcmseg.base.image import Array
+from fcmseg.base.options import METHODS, check_fuzzifier, check_number
 from fcmseg.engine.points import Points, RowPoints
-from fcmseg.errors import InputError, OptionError, TooFewPointsError
-from fcmseg.image import Array
-from fcmseg.options import METHODS, check_fuzzifier, check_number
 
 _KINDS = {"c": int, "m": float, "n_init": int, "tol": float, "max_iter": int, "seed": int}
 _FROM_ONE = "c", "m", "n_init"  # The others start from 0.

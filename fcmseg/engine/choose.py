@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fcmseg.base.errors import OptionError, TooFewPointsError
+from fcmseg.base.image import Array
+from fcmseg.base.parallel import limits
 from fcmseg.engine.arguments import check_numbers
 from fcmseg.engine.clusters import Method, Model
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.points import Points, as_points
 from fcmseg.engine.silhouette import mean_silhouettes
 from fcmseg.engine.validity import validity
-from fcmseg.errors import OptionError, TooFewPointsError
-from fcmseg.image import Array
-from fcmseg.parallel import limits
 
 _MOST_ROWS = 20_000  # More are sampled.
 _MOST_SILHOUETTE_ROWS = 4_000

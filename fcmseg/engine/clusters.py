@@ -8,13 +8,13 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array
+from fcmseg.base.lazy import cached
+from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.engine import kernel
 from fcmseg.engine.points import Block, RowPoints, as_matrix
 from fcmseg.engine.survey import Frame, refuse_non_finite
-from fcmseg.errors import InputError
-from fcmseg.image import Array
-from fcmseg.lazy import cached
-from fcmseg.parallel import blocks, map_blocks
 
 Method = Literal["fcm", "pcm", "gk", "gmm"]
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fcmseg.base.errors import FcmsegWarning, InputError, OptionError, TooFewPointsError
+from fcmseg.base.image import Array
+from fcmseg.base.parallel import blocks
 from fcmseg.engine.arguments import check_enough_rows, check_numbers
 from fcmseg.engine.fuzzifier import LADDER
 from fcmseg.engine.points import as_matrix
 from fcmseg.engine.silhouette import widths_from_sums
 from fcmseg.engine.survey import refuse_non_finite
 from fcmseg.engine.validity import normalized_coefficient
-from fcmseg.errors import FcmsegWarning, InputError, OptionError, TooFewPointsError
-from fcmseg.image import Array
-from fcmseg.parallel import blocks
 
 Metric = str | Callable[[Array, Array], float]
 

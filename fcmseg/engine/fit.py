@@ -2,6 +2,7 @@
 
 from numpy.typing import ArrayLike
 
+from fcmseg.base.parallel import limits
 from fcmseg.engine import arguments
 from fcmseg.engine.align import sorted_order
 from fcmseg.engine.clusters import Method, Model
@@ -10,7 +11,6 @@ from fcmseg.engine.points import Points, as_matrix, as_points
 from fcmseg.engine.routes import GivenStart, Search
 from fcmseg.engine.solver import Schedule, reordered
 from fcmseg.engine.starts import require_distinct
-from fcmseg.parallel import limits
 
 
 def cluster(

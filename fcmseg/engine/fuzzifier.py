@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
+from fcmseg.base.errors import FcmsegWarning
 from fcmseg.engine.clusters import Method, Model, squared_gaps
-from fcmseg.errors import FcmsegWarning
 
 LADDER = [1 + 0.5**halvings for halvings in range(8)]  # The pass is fastest at the first few.
 

@@ -10,6 +10,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from fcmseg.base.image import Array
+from fcmseg.base.jit import kernel, lean_routine
 from fcmseg.engine.simd import (
     REGISTER_BYTES,
     add_totals,
@@ -27,8 +29,6 @@ from fcmseg.engine.simd import (
     wide_zeros,
     zeros,
 )
-from fcmseg.image import Array
-from fcmseg.jit import kernel, lean_routine
 
 HARD, FUZZY, POSSIBILISTIC, GAUSSIAN = range(4)  # The membership rule.
 STEP, SUMS, SOFT, DISTANCES, LABELS = range(5)  # What a pass is asked for.

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from fcmseg.base.image import Array
+from fcmseg.base.jit import kernel
 from fcmseg.engine.accelerate import GRADIENT, POSITION, STEP
 from fcmseg.engine.clusters import THIN, Clusters, Method
 from fcmseg.engine.kernel import COST, MASS, OBJECTIVE, SHIFT
 from fcmseg.engine.points import Block, Points
-from fcmseg.image import Array
-from fcmseg.jit import kernel
 
 _TINY = np.finfo(np.float64).tiny
 _LEAST_SIZE = 1e-3  # A smaller ridge would be lost to rounding.

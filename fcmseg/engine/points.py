@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array
+from fcmseg.base.lazy import cached
+from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.engine.survey import Survey, refuse_non_finite, thin
-from fcmseg.errors import InputError
-from fcmseg.image import Array
-from fcmseg.lazy import cached
-from fcmseg.parallel import blocks, map_blocks
 
 Record = TypeVar("Record")
 

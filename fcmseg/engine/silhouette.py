@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array
+from fcmseg.base.parallel import blocks, limits, map_blocks
 from fcmseg.engine.clusters import Clusters
 from fcmseg.engine.kernel import DISTANCES, SOFT
 from fcmseg.engine.points import Block, Points, RowPoints, as_matrix, as_points
-from fcmseg.errors import InputError
-from fcmseg.image import Array
-from fcmseg.parallel import blocks, limits, map_blocks
 
 Index = float | None  # None where it is undefined.
 

@@ -17,7 +17,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from fcmseg.jit import intrinsic
+from fcmseg.base.jit import intrinsic
 
 REGISTER_BYTES = 64 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 32
 WIDE = 4  # Registers in a wide vector: enough independent work to hide an instruction's latency.

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fcmseg.base.image import Array
 from fcmseg.engine.accelerate import POSITION, STEP, Accelerator
 from fcmseg.engine.clusters import Clusters, Iteration, Model
 from fcmseg.engine.kernel import DISTANCES, OBJECTIVE
 from fcmseg.engine.methods import keep_flat_shapes, moved, spreads_of, sum_up, textbook_update
 from fcmseg.engine.points import Block, Points
-from fcmseg.image import Array
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from fcmseg.base.errors import TooFewPointsError
+from fcmseg.base.image import Array
+from fcmseg.base.jit import kernel
 from fcmseg.engine.points import Block, Points, RowPoints
-from fcmseg.errors import TooFewPointsError
-from fcmseg.image import Array
-from fcmseg.jit import kernel
 
 _START_VALUES = 1 << 17  # Seeding reads its points many times over, so they must stay in cache.
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fcmseg.errors import InputError
-from fcmseg.image import Array
-from fcmseg.jit import kernel
-from fcmseg.lazy import cached
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array
+from fcmseg.base.jit import kernel
+from fcmseg.base.lazy import cached
 
 _LARGEST, _SMALLEST = 1e150, 1e-150  # Objectives are squares, and float64 must hold them.
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fcmseg.base.image import Array
 from fcmseg.engine.clusters import Clusters, squared_gaps
 from fcmseg.engine.kernel import DISTANCES
 from fcmseg.engine.points import RowPoints
-from fcmseg.image import Array
 
 _MOST_OFFERS = 16
 _SAME_OFFER = 0.1  # Times the data's variance.

@@ -8,6 +8,10 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array
+from fcmseg.base.lazy import cached
+from fcmseg.base.parallel import limits
 from fcmseg.engine.arguments import check_model
 from fcmseg.engine.clusters import Clusters, as_shares, entropy_of, squared_gaps
 from fcmseg.engine.kernel import DISTANCES, LABELS, MASS, OBJECTIVE, SOFT
@@ -15,10 +19,6 @@ from fcmseg.engine.methods import sum_up
 from fcmseg.engine.points import Block, Points, as_points
 from fcmseg.engine.silhouette import Index, mean_silhouettes
 from fcmseg.engine.survey import Survey
-from fcmseg.errors import InputError
-from fcmseg.image import Array
-from fcmseg.lazy import cached
-from fcmseg.parallel import limits
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from fcmseg.image import Array, Mask
-from fcmseg.jit import intrinsic, kernel
+from fcmseg.base.image import Array, Mask
+from fcmseg.base.jit import intrinsic, kernel
 from fcmseg.maps.layout import TableLayout
 
 _ALL_INSIDE = np.empty(0, bool)

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcmseg.image import Array
-from fcmseg.parallel import blocks, map_blocks
+from fcmseg.base.image import Array
+from fcmseg.base.parallel import blocks, map_blocks
 
 Region = tuple[slice, ...]
 Source = Callable[[Region], Array]  # float32 planes, shaped (channels, *region)

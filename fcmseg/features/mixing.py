@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array, Image
+from fcmseg.base.jit import kernel
+from fcmseg.base.parallel import blocks
 from fcmseg.engine.points import Block, RowPoints
-from fcmseg.errors import InputError
 from fcmseg.features.cells import interpolate, occupied_cells
 from fcmseg.features.energy import Pyramid, Region, cell_energies
 from fcmseg.features.mixture import Mixture, aspect_of, finest_step
 from fcmseg.features.rows import Elements
 from fcmseg.features.space import FeatureSpace
 from fcmseg.features.texture import Texture, pool
-from fcmseg.image import Array, Image
-from fcmseg.jit import kernel
-from fcmseg.parallel import blocks
 
 # A feature's spread counts as no less than a multiple of its variation within regions. Otherwise
 # the grain of a texture would be taken for colors, and one even texture be blown up into several.

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from fcmseg.base.image import Array, Mask
+from fcmseg.base.parallel import blocks, map_blocks, memory_budget
 from fcmseg.engine.points import RowPoints
 from fcmseg.features.distinct import can_tabulate, tabulate
 from fcmseg.features.space import FeatureSpace
-from fcmseg.image import Array, Mask
 from fcmseg.maps.layout import Layout, MaskLayout
-from fcmseg.parallel import blocks, map_blocks, memory_budget
 
 _BLOCK = 1 << 15  # Rows whose intermediate arrays stay in cache.
 _STRETCH = 1 << 12  # Elements between the counts that lead from a row to its place.

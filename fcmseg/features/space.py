@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array, Image
+from fcmseg.base.options import SPACES
 from fcmseg.engine.survey import Survey
-from fcmseg.errors import InputError
 from fcmseg.features.color import lab_to_srgb, srgb_to_lab
-from fcmseg.image import Array, Image
-from fcmseg.options import SPACES
 
 if TYPE_CHECKING:
     from fcmseg.features.mixture import Mixture

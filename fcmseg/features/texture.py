@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
+from fcmseg.base.image import Array, Mask
+from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.features.energy import Pyramid, mean_of_known
-from fcmseg.image import Array, Mask
-from fcmseg.parallel import blocks, map_blocks
 
 COMPONENTS = 6
 _FLOOR = 0.03  # Of the image's spread: fainter responses all count as flat.

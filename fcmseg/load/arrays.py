@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fcmseg.errors import InputError
-from fcmseg.image import Array, Image, Mask
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array, Image, Mask
 from fcmseg.load.limits import CUT_SHORT, check_values, describe_shape
 from fcmseg.load.names import StrPath
 

@@ -7,8 +7,8 @@ from typing import Any, Literal
 import imagecodecs
 import numpy as np
 
-from fcmseg.image import Array
-from fcmseg.parallel import blocks, map_blocks
+from fcmseg.base.image import Array
+from fcmseg.base.parallel import blocks, map_blocks
 
 Space = Literal["gray", "rgb", "cmyk", "lab"]
 COLORS = {"gray": 1, "rgb": 3, "cmyk": 4, "lab": 3}

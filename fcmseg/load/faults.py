@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from fcmseg.errors import FcmsegError, InputError
+from fcmseg.base.errors import FcmsegError, InputError
 from fcmseg.load.limits import CUT_SHORT
 
 # Both filters below act only inside `reading`, and only on its thread. `catch_warnings` or a

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fcmseg.errors import InputError
-from fcmseg.image import Array, Image, Mask
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array, Image, Mask
 from fcmseg.load.faults import another_grid, reading
 from fcmseg.load.limits import describe_shape
 from fcmseg.load.source import read

@@ -4,8 +4,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from fcmseg.errors import import_extra
-from fcmseg.image import Image
+from fcmseg.base.errors import import_extra
+from fcmseg.base.image import Image
 from fcmseg.load.limits import check_pixels
 from fcmseg.load.picture import picture_image
 

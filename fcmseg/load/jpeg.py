@@ -7,8 +7,8 @@ import imagecodecs
 import numpy as np
 from PIL.JpegImagePlugin import JpegImageFile
 
-from fcmseg.errors import InputError
-from fcmseg.image import Image
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Image
 from fcmseg.load.limits import CUT_SHORT, check_holds, check_pixels
 from fcmseg.load.picture import exif_orientation, picture_image
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from fcmseg.errors import InputError
+from fcmseg.base.errors import InputError
 
 MAX_PIXELS = 300_000_000
 MAX_VALUES = 2_000_000_000

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fcmseg.errors import InputError
+from fcmseg.base.errors import InputError
 
 _PREFIXES = {
     **{"yocto": -24, "zepto": -21, "atto": -18, "femto": -15, "pico": -12, "nano": -9},

@@ -5,8 +5,8 @@ import zlib
 
 import imagecodecs
 
-from fcmseg.errors import InputError
-from fcmseg.image import Image
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Image
 from fcmseg.load.limits import CUT_SHORT, DEFLATE_RATIO, check_holds, check_pixels
 from fcmseg.load.picture import FIRST_FRAME, exif_orientation, picture_image
 

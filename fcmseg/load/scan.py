@@ -13,12 +13,12 @@ from nibabel.filebasedimages import ImageFileError
 from nibabel.openers import ImageOpener
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from fcmseg.errors import InputError
-from fcmseg.image import Array, Image
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array, Image
+from fcmseg.base.parallel import blocks
 from fcmseg.load.arrays import as_numbers, check_real, finite_among
 from fcmseg.load.limits import CUT_SHORT, DEFLATE_RATIO, check_holds, check_values, describe_shape
 from fcmseg.load.names import StrPath, files_of
-from fcmseg.parallel import blocks
 
 _PLACEMENT_FIELDS = (
     *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),

@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from fcmseg.errors import InputError
-from fcmseg.image import Image
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Image
 from fcmseg.load.arrays import Bands, array_image, as_numbers, channels_last, in_use, read_npy
 from fcmseg.load.faults import reading
 from fcmseg.load.limits import describe_shape

@@ -8,8 +8,9 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
-from fcmseg.errors import InputError
-from fcmseg.image import Array, Image, Mask
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array, Image, Mask
+from fcmseg.base.parallel import thread_count
 from fcmseg.load.arrays import Bands, as_numbers, check_axis, finite_among, in_use
 from fcmseg.load.color import COLORS
 from fcmseg.load.faults import library_log
@@ -24,7 +25,6 @@ from fcmseg.load.limits import (
 from fcmseg.load.picture import ORIENTATION_TAG, picture_image
 from fcmseg.load.tiff_color import as_declared
 from fcmseg.load.tiff_geometry import flavor_of, placement
-from fcmseg.parallel import thread_count
 
 _BEST_RATIOS = {
     COMPRESSION.NONE: 1,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TIFF
 
-from fcmseg.image import Array
+from fcmseg.base.image import Array
 from fcmseg.load.color import Space, full_scale
 
 _SPACES: dict[int, Space] = {

@@ -12,8 +12,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from fcmseg.errors import InputError, import_extra
-from fcmseg.image import Array, Image
+from fcmseg.base.errors import InputError, import_extra
+from fcmseg.base.image import Array, Image
 from fcmseg.load.arrays import as_numbers, check_axis, check_real, finite_among
 from fcmseg.load.faults import another_grid, reading
 from fcmseg.load.limits import check_values, describe_shape

@@ -8,10 +8,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fcmseg.image import Array, Mask
-from fcmseg.jit import kernel
-from fcmseg.lazy import cached
-from fcmseg.parallel import blocks, map_blocks
+from fcmseg.base.image import Array, Mask
+from fcmseg.base.jit import kernel
+from fcmseg.base.lazy import cached
+from fcmseg.base.parallel import blocks, map_blocks
 
 _PAINT_BLOCK = 1 << 20
 

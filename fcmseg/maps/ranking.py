@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcmseg.errors import OptionError
-from fcmseg.image import Array, Mask
-from fcmseg.jit import kernel
+from fcmseg.base.errors import OptionError
+from fcmseg.base.image import Array, Mask
+from fcmseg.base.jit import kernel
 from fcmseg.maps.soft import Soft
 
 _MOST_PAIRED_CLASSES = 362  # Their pairs are the most that 16 bits can number.

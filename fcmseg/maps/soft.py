@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fcmseg.image import Array
+from fcmseg.base.image import Array
+from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.maps.layout import Layout
-from fcmseg.parallel import blocks, map_blocks
 
 Record = TypeVar("Record")
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from fcmseg.base.image import Array
+from fcmseg.base.jit import kernel
 from fcmseg.engine.points import RowPoints
-from fcmseg.image import Array
-from fcmseg.jit import kernel
 from fcmseg.maps.layout import Layout, MaskLayout, TableLayout
 
 _NEW, _VISITED, _FLOODING, _LARGE = range(4)

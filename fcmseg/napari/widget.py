@@ -8,9 +8,9 @@ from napari.layers import Image, Labels
 from napari.types import LayerDataTuple
 
 from fcmseg.api import segment
-from fcmseg.errors import FcmsegWarning, InputError
-from fcmseg.image import Array
-from fcmseg.options import METHODS, PRESETS
+from fcmseg.base.errors import FcmsegWarning, InputError
+from fcmseg.base.image import Array
+from fcmseg.base.options import METHODS, PRESETS
 from fcmseg.render.colors import HIGHLIGHT, distinct_colors, hex_code
 from fcmseg.results import Segmentation
 

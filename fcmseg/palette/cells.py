@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fcmseg.base.image import Array
+from fcmseg.base.jit import kernel
+from fcmseg.base.lazy import cached
 from fcmseg.engine.clusters import Clusters
 from fcmseg.engine.points import RowPoints
 from fcmseg.engine.solver import Schedule, solve
 from fcmseg.features.distinct import tabulate
-from fcmseg.image import Array
-from fcmseg.jit import kernel
-from fcmseg.lazy import cached
 
 _TOL = 3e-4
 _HEAVIEST = 0.25  # Of an average cluster's weight.

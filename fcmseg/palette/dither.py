@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fcmseg.image import Array
-from fcmseg.jit import kernel, lean_routine
+from fcmseg.base.image import Array
+from fcmseg.base.jit import kernel, lean_routine
+from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.palette.histogram import with_channels
 from fcmseg.palette.spaces import to_points
-from fcmseg.parallel import blocks, map_blocks
 
 _STRIP_ROWS = 128
 _LEAD_IN = 8  # Rows run above a strip and thrown away, so that no seam shows where it begins.

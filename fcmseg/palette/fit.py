@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fcmseg.image import Array
+from fcmseg.base.image import Array
 from fcmseg.palette.cells import Cells, pool
 from fcmseg.palette.histogram import Histogram, with_channels
 from fcmseg.palette.match import match_colors, nearest, squared_errors

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fcmseg.errors import InputError
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array, Image
 from fcmseg.features.distinct import tabulate
-from fcmseg.image import Array, Image
 from fcmseg.load import load_image
 from fcmseg.load.arrays import as_numbers
 from fcmseg.load.limits import describe_shape

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from fcmseg.base.image import Array
 from fcmseg.engine.clusters import Clusters
-from fcmseg.image import Array
 from fcmseg.palette.histogram import Histogram, with_channels
 from fcmseg.palette.spaces import Space, to_points
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fcmseg.image import Array
+from fcmseg.base.image import Array
 from fcmseg.palette.histogram import MAX_COLORS, Histogram, with_channels
 from fcmseg.palette.match import match_colors, shares_of
 from fcmseg.palette.spaces import Space

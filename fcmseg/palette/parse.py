@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import ImageColor
 
-from fcmseg.errors import InputError
+from fcmseg.base.errors import InputError
 
 Color = tuple[int, ...]  # Red, green, blue and opacity, 0 to 255.
 

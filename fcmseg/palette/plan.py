@@ -12,9 +12,9 @@ from typing import Any, get_args
 import numpy as np
 from PIL.Image import Image as PillowImage
 
-from fcmseg.errors import InputError, OptionError
-from fcmseg.image import Array
-from fcmseg.options import check_number
+from fcmseg.base.errors import InputError, OptionError
+from fcmseg.base.image import Array
+from fcmseg.base.options import check_number
 from fcmseg.palette.fit import distinct_colors, fit_palette
 from fcmseg.palette.histogram import (
     MAX_COLORS,

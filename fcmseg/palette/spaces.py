@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from fcmseg.base.image import Array
+from fcmseg.base.jit import kernel
 from fcmseg.features.color import lab_to_srgb, srgb_to_lab
-from fcmseg.image import Array
-from fcmseg.jit import kernel
 
 Space = Literal["balanced", "rgb", "lab"]
 

@@ -6,8 +6,8 @@ centers cannot put right afterwards.
 
 import numpy as np
 
-from fcmseg.image import Array
-from fcmseg.jit import kernel, lean_routine
+from fcmseg.base.image import Array
+from fcmseg.base.jit import kernel, lean_routine
 
 _CHANNELS = 4  # Points are padded to this many, so that the loops over them unroll.
 _BINS = 32

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fcmseg.image import Array
+from fcmseg.base.image import Array
 from fcmseg.palette.cells import Cells
 
 _DEPTHS = 0.4, 0.3, 0.2, 0.1  # The share of the centers that a round adds and removes.

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from fcmseg.assignment import Assignment
+from fcmseg.base.errors import InputError, OptionError
+from fcmseg.base.image import Array, Scene
+from fcmseg.base.options import Options
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.points import RowPoints
-from fcmseg.errors import InputError, OptionError
 from fcmseg.features.space import FeatureSpace
-from fcmseg.image import Array, Scene
 from fcmseg.maps.layout import MaskLayout
 from fcmseg.model import ImageModel
-from fcmseg.options import Options
 from fcmseg.recipes.fitting import applied, classes_wanted, fit_classes
 from fcmseg.spatial.peaks import clustering_weights, nearest
 from fcmseg.tissue.bone import without_bone

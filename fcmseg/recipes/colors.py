@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fcmseg.errors import InputError
-from fcmseg.image import Array, Image
-from fcmseg.lazy import cached
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array, Image
+from fcmseg.base.lazy import cached
+from fcmseg.base.parallel import limits
 from fcmseg.maps.layout import TableLayout
 from fcmseg.palette.dither import Diffusion, diffuse
 from fcmseg.palette.histogram import MAX_COLORS, Histogram, count_colors, load_picture, merge
@@ -16,7 +17,6 @@ from fcmseg.palette.match import match_colors, mean_squared_error, psnr, quality
 from fcmseg.palette.opacity import SOLID, as_matched, with_room_for_clear
 from fcmseg.palette.plan import PalettePlan, choose_palette, plan_palette
 from fcmseg.palette.spaces import Space
-from fcmseg.parallel import limits
 from fcmseg.write.png import encode_png
 
 

@@ -5,16 +5,16 @@ from typing import Any, cast
 
 import numpy as np
 
+from fcmseg.base.errors import TooFewPointsError
+from fcmseg.base.options import Options
 from fcmseg.engine.choose import choose_c
 from fcmseg.engine.clusters import Method, Model
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.methods import objective_on
 from fcmseg.engine.points import Points
 from fcmseg.engine.solver import reordered
-from fcmseg.errors import TooFewPointsError
 from fcmseg.features.space import FeatureSpace
 from fcmseg.model import ImageModel, numbered
-from fcmseg.options import Options
 
 _TOL = 1e-4  # Of the data's spread: far below one gray level.
 _FEW_CLASSES = 25  # More centers than these drift long after the objective has settled.

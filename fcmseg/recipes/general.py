@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from fcmseg.assignment import Assignment
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array, Image, Mask, Scene
+from fcmseg.base.options import Options
 from fcmseg.engine.points import Block, RowPoints
 from fcmseg.engine.solver import reordered
-from fcmseg.errors import InputError
 from fcmseg.features.rows import Elements, feature_rows, held_if_affordable
 from fcmseg.features.space import FeatureSpace
-from fcmseg.image import Array, Image, Mask, Scene
 from fcmseg.maps.layout import Layout
 from fcmseg.model import ImageModel
-from fcmseg.options import Options
 from fcmseg.recipes.fitting import applied, classes_wanted, fit_classes, misfit_notes
 
 Extras = dict[str, Callable[[], Array]]

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from fcmseg.assignment import Assignment
-from fcmseg.errors import OptionError
-from fcmseg.image import Scene
+from fcmseg.base.errors import OptionError
+from fcmseg.base.image import Scene
+from fcmseg.base.options import Options, flag
 from fcmseg.model import ImageModel
-from fcmseg.options import Options, flag
 from fcmseg.recipes.general import segment_values
 
 _DEFAULT_PRESETS = {"picture": "photo", "scan": "brain", "array": "plain"}

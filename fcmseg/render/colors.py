@@ -4,9 +4,9 @@ import colorsys
 
 import numpy as np
 
-from fcmseg.image import Array, Image
+from fcmseg.base.image import Array, Image
+from fcmseg.base.parallel import blocks
 from fcmseg.maps.soft import as_bytes
-from fcmseg.parallel import blocks
 
 HIGHLIGHT = (255, 0, 200)
 # Blue, orange and pale yellow come first: they differ in lightness too, for every kind of eye.

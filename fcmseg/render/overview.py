@@ -8,13 +8,13 @@ import numpy as np
 from PIL import Image as Pillow
 from PIL import ImageDraw, ImageFont
 
-from fcmseg.image import Array, Image
+from fcmseg.base.image import Array, Image
+from fcmseg.base.summary import Summary, class_size
 from fcmseg.maps.ranking import Ranking
 from fcmseg.maps.soft import Soft
 from fcmseg.render.choice import draw_choice
 from fcmseg.render.colors import HIGHLIGHT, as_rgb, displayed
 from fcmseg.render.views import View, choose_views
-from fcmseg.summary import Summary, class_size
 
 _PICTURE_SIDE, _SLICE_SIDE = 384, 224
 _SHEET_WIDTH = 1600

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image as Pillow
 
+from fcmseg.base.image import Array, Image, Mask
 from fcmseg.features.distinct import tabulate
-from fcmseg.image import Array, Image, Mask
 from fcmseg.render.colors import HIGHLIGHT, displayed
 from fcmseg.write.png import encode_png
 

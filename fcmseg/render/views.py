@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcmseg.image import Array, Image
+from fcmseg.base.image import Array, Image
 
 _MARGIN = 0.04
 _DEPTH = 0.55  # Just off the middle, where a brain has mostly its fissure.

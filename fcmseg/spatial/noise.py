@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fcmseg.image import Array, Mask
-from fcmseg.jit import kernel
+from fcmseg.base.image import Array, Mask
+from fcmseg.base.jit import kernel
 from fcmseg.spatial.samples import faces, lattice
 from fcmseg.spatial.tiles import Tile, ball, fine_axes, map_tiles
 

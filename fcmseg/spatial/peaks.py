@@ -4,7 +4,7 @@ from functools import reduce
 
 import numpy as np
 
-from fcmseg.image import Array
+from fcmseg.base.image import Array
 from fcmseg.spatial.samples import spread_of
 
 _MAJOR_SHARE = 0.12  # A class with less of the weight may be a mere tail, with no peak to climb.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcmseg.image import Array, Mask
+from fcmseg.base.image import Array, Mask
 from fcmseg.spatial.tiles import fine_axes
 
 

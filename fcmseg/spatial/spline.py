@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from fcmseg.image import Array
+from fcmseg.base.image import Array
 from fcmseg.spatial.samples import Lattice, contract
 
 _MAX_SPANS = 8  # Along one axis. It bounds the size of the linear system.

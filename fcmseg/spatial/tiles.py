@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcmseg.image import Array, Mask
-from fcmseg.parallel import blocks, map_blocks
+from fcmseg.base.image import Array, Mask
+from fcmseg.base.parallel import blocks, map_blocks
 
 _TILE_SIDES = {1: 1 << 15, 2: 192, 3: 36}
 _THICK = 2.1  # Slices this much farther apart than pixels are no longer neighbors.

@@ -6,7 +6,7 @@ it looks like fluid, and stays.
 
 import numpy as np
 
-from fcmseg.image import Mask
+from fcmseg.base.image import Mask
 from fcmseg.maps.layout import MaskLayout
 from fcmseg.tissue.coverage import with_holes_filled
 from fcmseg.tissue.names import Anatomy

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fcmseg.errors import InputError
-from fcmseg.image import Array, Mask
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array, Mask
 from fcmseg.spatial.tiles import bounding_box
 from fcmseg.tissue.signal import background_of
 

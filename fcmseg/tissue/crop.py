@@ -10,8 +10,8 @@ from functools import reduce
 
 import numpy as np
 
-from fcmseg.image import Array, Mask
-from fcmseg.parallel import blocks, map_blocks
+from fcmseg.base.image import Array, Mask
+from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.spatial.tiles import bounding_box
 
 _BLOCK = 1 << 18

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcmseg.image import Array, Mask
-from fcmseg.jit import kernel
+from fcmseg.base.image import Array, Mask
+from fcmseg.base.jit import kernel
 from fcmseg.spatial.samples import faces
 from fcmseg.spatial.tiles import Tile, map_tiles
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fcmseg.image import Array, Mask
+from fcmseg.base.image import Array, Mask
 
 _HEAD_SHARE = 0.38  # Of the rays. In a stripped brain up to 0.3 cross a sulcus at one depth.
 _RAYS = 24  # Along each side of a face of the box.

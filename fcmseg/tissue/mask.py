@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fcmseg.errors import InputError, import_extra
-from fcmseg.image import Image, Mask, Scene
-from fcmseg.parallel import thread_count
+from fcmseg.base.errors import InputError, import_extra
+from fcmseg.base.image import Image, Mask, Scene
+from fcmseg.base.parallel import thread_count
 from fcmseg.spatial.tiles import bounding_box
 from fcmseg.tissue.coverage import within_channels, without_ripples
 from fcmseg.tissue.head import has_skull

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcmseg.errors import InputError
-from fcmseg.image import Array, Mask
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array, Mask
 from fcmseg.spatial.samples import Lattice
 
 _LEAST_SLICE_MM2 = 11_000

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fcmseg.image import Array, Mask
+from fcmseg.base.image import Array, Mask
 from fcmseg.spatial.bias import SAMPLES, fit_bias
 from fcmseg.spatial.noise import denoise, estimate_noise
 from fcmseg.spatial.peaks import without_outliers

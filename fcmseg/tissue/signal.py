@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcmseg.errors import InputError
-from fcmseg.image import Array, Mask
+from fcmseg.base.errors import InputError
+from fcmseg.base.image import Array, Mask
 
 _STEPS = 4096 * math.sqrt(2)  # To the unit. Irrational, so that no whole value lands on a tie.
 

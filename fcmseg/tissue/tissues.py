@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fcmseg.base.image import Array
 from fcmseg.engine.fit import cluster
-from fcmseg.image import Array
 from fcmseg.spatial.peaks import clustering_weights, deviations_about, find_peaks, nearest
 from fcmseg.tissue.fractions import fit_mixtures, tissue_fractions
 from fcmseg.tissue.names import Anatomy, check_priors, name_tissues

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fcmseg.image import Array, Image
+from fcmseg.base.image import Array, Image
 from fcmseg.write.png import encode_png
 
 

@@ -9,8 +9,8 @@ import nibabel
 import numpy as np
 from isal import igzip
 
-from fcmseg.image import Array, Image
-from fcmseg.parallel import blocks
+from fcmseg.base.image import Array, Image
+from fcmseg.base.parallel import blocks
 
 _BLOCK = 1 << 18
 _LONGEST_NIFTI1_AXIS = 32767

@@ -10,8 +10,8 @@ import deflate
 import numpy as np
 from isal import isal_zlib
 
-from fcmseg.image import Array
-from fcmseg.parallel import blocks, map_blocks
+from fcmseg.base.image import Array
+from fcmseg.base.parallel import blocks, map_blocks
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # By channel count.

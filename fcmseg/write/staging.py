@@ -8,7 +8,7 @@ from collections.abc import Collection, Container, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from fcmseg.errors import FcmsegError, OutputError
+from fcmseg.base.errors import FcmsegError, OutputError
 
 _AREA = ".fcmseg-staging"
 _READY, _PLAN, _OLD = ".ready", ".plan", ".old"

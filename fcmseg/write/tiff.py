@@ -8,8 +8,8 @@ import numpy as np
 import tifffile
 import xxhash
 
-from fcmseg.image import Array, Image
-from fcmseg.parallel import thread_count
+from fcmseg.base.image import Array, Image
+from fcmseg.base.parallel import thread_count
 
 _CLASSIC_LIMIT = 2**32 - 2**25  # Bytes that 32-bit offsets reach, less room for the tags.
 _TAG_TYPES = {int: "H", float: "d"}

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fcmseg.errors import import_extra
-from fcmseg.image import Array, Image
+from fcmseg.base.errors import import_extra
+from fcmseg.base.image import Array, Image
 
 _TRANSFORMS = "coordinateTransformations"
 

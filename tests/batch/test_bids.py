@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from bids import BIDSLayout
 
+from fcmseg.base.errors import InputError
 from fcmseg.batch.bids import file_name, find_mask, kept_entities
 from fcmseg.batch.naming import find_inputs
-from fcmseg.errors import InputError
 
 SCANS = [
     "sub-01/ses-a/anat/sub-01_ses-a_run-1",

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fcmseg.base.errors import InputError
 from fcmseg.batch.listing import Listed, read_listing
-from fcmseg.errors import InputError
 
 CLEAN = "name,scans,mask,exclude\n007,a.nii,m/é.nii,\nb,b 1.nii,,x.nii\n"
 ROWS = [

@@ -10,9 +10,9 @@ import pytest
 import tifffile
 from PIL import Image
 
+from fcmseg.base.parallel import limits, memory_budget, thread_count
 from fcmseg.batch.footprint import memory_needed
 from fcmseg.batch.runner import Outcome, run
-from fcmseg.parallel import limits, memory_budget, thread_count
 
 SAVERS = {
     "x.png": lambda values: Image.fromarray(values).save("x.png"),

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from fcmseg.base.errors import InputError
 from fcmseg.engine.align import match_clusters
-from fcmseg.errors import InputError
 
 
 def test_shuffled_columns_are_put_back():

@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
+from fcmseg.base.errors import OptionError, TooFewPointsError
 from fcmseg.engine.choose import choose_c
 from fcmseg.engine.validity import validity
-from fcmseg.errors import OptionError, TooFewPointsError
 
 
 def test_three_blobs_get_three_although_most_indices_say_two(three_blobs):

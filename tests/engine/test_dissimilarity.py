@@ -5,8 +5,8 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
+from fcmseg.base.errors import FcmsegWarning, InputError, OptionError
 from fcmseg.engine.dissimilarity import fanny
-from fcmseg.errors import FcmsegWarning, InputError, OptionError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -8,9 +8,9 @@ from scipy.sparse import csr_array
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
+from fcmseg.base.errors import FcmsegWarning, InputError, OptionError, TooFewPointsError
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.validity import validity
-from fcmseg.errors import FcmsegWarning, InputError, OptionError, TooFewPointsError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.validity import validity
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore::fcmseg.errors.FcmsegWarning")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::fcmseg.base.errors.FcmsegWarning")
 
 seeded = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 rules = st.sampled_from(

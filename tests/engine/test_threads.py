@@ -10,11 +10,11 @@ import cloudpickle
 import numpy as np
 import pytest
 
+from fcmseg.base.parallel import limits
 from fcmseg.engine.choose import choose_c
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.points import Points, as_points
 from fcmseg.engine.validity import validity
-from fcmseg.parallel import limits
 
 
 @pytest.fixture(scope="module")

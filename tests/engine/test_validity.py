@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose
 from scipy.stats import entropy
 from sklearn import metrics
 
+from fcmseg.base.errors import InputError
 from fcmseg.engine.choose import choose_c
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.silhouette import silhouettes
 from fcmseg.engine.validity import validity
-from fcmseg.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -5,7 +5,7 @@ from scipy.optimize import linear_sum_assignment
 from skimage import data
 
 from fcmseg import segment
-from fcmseg.errors import InputError
+from fcmseg.base.errors import InputError
 from fcmseg.features.cells import interpolate, occupied_cells
 from fcmseg.features.energy import Pyramid, cell_energies
 

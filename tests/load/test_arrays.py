@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fcmseg.errors import InputError
+from fcmseg.base.errors import InputError
 from fcmseg.load import load_image
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from fcmseg.errors import InputError
+from fcmseg.base.errors import InputError
 from fcmseg.load import load_aligned, load_image, load_mask
 
 VOXELS = np.asfortranarray(np.random.default_rng(0).random((4, 5, 6), np.float32))

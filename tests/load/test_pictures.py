@@ -11,7 +11,7 @@ import PIL.PngImagePlugin
 import pillow_heif
 import pytest
 
-from fcmseg.errors import InputError
+from fcmseg.base.errors import InputError
 from fcmseg.load import load_image
 
 Y, X = np.mgrid[:32, :48]

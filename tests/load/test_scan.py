@@ -4,7 +4,7 @@ import nibabel
 import numpy as np
 import pytest
 
-from fcmseg.errors import InputError
+from fcmseg.base.errors import InputError
 from fcmseg.load import load_image
 
 VOXELS = np.random.default_rng(0).integers(1, 200, (6, 5, 3)).astype(np.int16)

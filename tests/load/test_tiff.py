@@ -6,7 +6,7 @@ import PIL.Image
 import pytest
 import tifffile
 
-from fcmseg.errors import InputError
+from fcmseg.base.errors import InputError
 from fcmseg.load import load_image
 
 VALUES = np.random.default_rng(0).integers(1, 256, (4, 20, 30), np.uint8)

@@ -11,7 +11,7 @@ import pytest
 from scipy import ndimage
 
 import fcmseg
-from fcmseg.errors import InputError, OptionError
+from fcmseg.base.errors import InputError, OptionError
 
 AFFINE = np.diag([2.0, 2, 2, 1])
 SIGNALS = {  # CSF, GM, WM

@@ -8,7 +8,7 @@ import pytest
 import tifffile
 
 from fcmseg import cluster, segment
-from fcmseg.errors import InputError, OptionError
+from fcmseg.base.errors import InputError, OptionError
 
 EVERYTHING = {"features": "color,texture:2,xy:0.3", "standardize": True, "min_size": 9}
 CHOICES = [

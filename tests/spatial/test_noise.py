@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import fcmseg
-from fcmseg.parallel import limits
+from fcmseg.base.parallel import limits
 from fcmseg.spatial import tiles
 from fcmseg.spatial.noise import estimate_noise, smooth
 

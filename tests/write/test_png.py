@@ -6,7 +6,7 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from fcmseg.parallel import limits
+from fcmseg.base.parallel import limits
 from fcmseg.write.png import encode_png
 
 

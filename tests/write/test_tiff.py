@@ -4,7 +4,7 @@ import rasterio
 import tifffile
 from rasterio.transform import Affine
 
-from fcmseg.errors import InputError
+from fcmseg.base.errors import InputError
 from fcmseg.load import load_image, load_mask
 from fcmseg.write.tiff import write_tiff
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from fcmseg.errors import OptionError
-from fcmseg.options import Options
+from fcmseg.base.errors import OptionError
+from fcmseg.base.options import Options
 
 
 @pytest.mark.parametrize(

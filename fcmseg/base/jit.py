@@ -14,7 +14,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
-from fcmseg import progress
+from fcmseg.base import progress
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, TypeVar
 
-from fcmseg.errors import OptionError
+from fcmseg.base.errors import OptionError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
-from fcmseg.errors import OptionError
+from fcmseg.base.errors import OptionError
 
 METHODS = ("fcm", "pcm", "gk", "gmm")
 PRESETS = ("photo", "brain", "plain")

@@ -8,8 +8,8 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from fcmseg.parallel import map_blocks
-from fcmseg.summary import fingerprint, fingerprint_files
+from fcmseg.base.parallel import map_blocks
+from fcmseg.base.summary import fingerprint, fingerprint_files
 
 Mapper = Callable[[Callable[[list[str]], str], list[list[str]]], Iterable[str]]
 

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from fcmseg.parallel import limits, map_blocks
+from fcmseg.base.parallel import limits, map_blocks
 
 
 def test_nested_work_keeps_its_order():

@@ -10,7 +10,7 @@ from typing import Any
 
 import xxhash
 
-from fcmseg.errors import InputError
+from fcmseg.base.errors import InputError
 
 FORMAT_VERSION = 1
 SUMMARY_NAME = "summary.json"

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, options, threads, compiling, hashing and the image type."""
