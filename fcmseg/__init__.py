@@ -19,13 +19,13 @@ if TYPE_CHECKING:
     from fcmseg.engine.silhouette import silhouettes
     from fcmseg.engine.validity import validity
     from fcmseg.recipes.colors import Quantized, quantize
-    from fcmseg.results import Segmentation
+    from fcmseg.results.result import Segmentation
     from fcmseg.sources import load_model
 
 _HOMES = {
     "Model": "engine.clusters",
     "Quantized": "recipes.colors",
-    "Segmentation": "results",
+    "Segmentation": "results.result",
     "choose_c": "engine.choose",
     "cluster": "engine.fit",
     "fanny": "engine.dissimilarity",

@@ -6,7 +6,7 @@ from typing import Any
 from fcmseg.base.options import Options, parse_bytes
 from fcmseg.base.parallel import limits
 from fcmseg.recipes.presets import run_recipe
-from fcmseg.results import Segmentation
+from fcmseg.results.result import Segmentation
 from fcmseg.sources import Sources, is_dask, is_zarr, load_model
 from fcmseg.write.staging import Inputs
 

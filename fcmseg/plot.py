@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from fcmseg.results import Segmentation
+    from fcmseg.results.result import Segmentation
 
 __all__ = ["fuzzifiers", "hulls", "paths", "points", "segmentation", "silhouettes", "validity"]
 

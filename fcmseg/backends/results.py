@@ -16,10 +16,10 @@ from fcmseg.base.image import Scene
 from fcmseg.base.lazy import cached
 from fcmseg.base.options import Options
 from fcmseg.base.summary import Summary
-from fcmseg.folder import ResultFolder
 from fcmseg.model import ImageModel
 from fcmseg.recipes.presets import resolve, run_recipe
-from fcmseg.results import Segmentation, save_result
+from fcmseg.results.folder import ResultFolder
+from fcmseg.results.result import Segmentation, save_result
 from fcmseg.sources import Sources, load_model
 from fcmseg.write.staging import Inputs
 

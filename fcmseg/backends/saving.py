@@ -11,10 +11,10 @@ from fcmseg.backends.thumbnail import Piece, Thumbnail
 from fcmseg.backends.volume import Tile, has_points
 from fcmseg.base.image import Array, Image, Scene
 from fcmseg.base.summary import Summary
-from fcmseg.describe import describe
-from fcmseg.folder import ResultFolder
 from fcmseg.maps.ranking import Ranking
-from fcmseg.outputs import maps_to_save, overview_of, write_outputs
+from fcmseg.results.describe import describe
+from fcmseg.results.folder import ResultFolder
+from fcmseg.results.outputs import maps_to_save, overview_of, write_outputs
 from fcmseg.write.png import encode_png
 from fcmseg.write.zarr import ZarrMap, create_map
 

@@ -13,7 +13,7 @@ from fcmseg.base.summary import SUMMARY_NAME, Summary, encode_summary
 from fcmseg.batch.bids import INDICES, entities_of, file_name, find_mask, kept_entities
 from fcmseg.batch.runner import Outcome
 from fcmseg.batch.segmenting import SegmentJob, SegmentTask
-from fcmseg.folder import ResultFolder
+from fcmseg.results.folder import ResultFolder
 from fcmseg.sources import Sources
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class BidsJob(SegmentJob):
             raise InputError(f"{error}. In a BIDS dataset, masks come from --masks DIR") from error
 
     def save(self, found: "Assignment", place: ResultFolder) -> Summary:
-        from fcmseg.describe import describe
+        from fcmseg.results.describe import describe
 
         if set(found.model.class_names) != set(INDICES):
             raise InputError("its classes are not the three tissues; check the scan and its mask")
@@ -65,7 +65,7 @@ class BidsJob(SegmentJob):
 
 
 def _write(found: "Assignment", summary: Summary, summary_name: Path, folder: Path) -> None:
-    from fcmseg.outputs import write_outputs
+    from fcmseg.results.outputs import write_outputs
     from fcmseg.write.nifti import write_nifti
 
     source = entities_of(summary_name)

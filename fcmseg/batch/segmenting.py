@@ -11,8 +11,8 @@ from fcmseg.base.progress import reached
 from fcmseg.base.summary import SUMMARY_NAME, Summary
 from fcmseg.batch.naming import is_folder
 from fcmseg.batch.runner import Outcome
-from fcmseg.folder import ResultFolder, with_maps
 from fcmseg.load.names import is_zarr_name
+from fcmseg.results.folder import ResultFolder, with_maps
 from fcmseg.sources import Sources, load_model
 
 if TYPE_CHECKING:
@@ -82,6 +82,6 @@ class SegmentJob:
         return Outcome(task.path, "done", task.folder, self.save(found, place))
 
     def save(self, found: "Assignment", place: ResultFolder) -> Summary:
-        from fcmseg.results import save_result
+        from fcmseg.results.result import save_result
 
         return save_result(found, place, self.maps)

@@ -12,7 +12,7 @@ from fcmseg.base.errors import FcmsegWarning, InputError
 from fcmseg.base.image import Array
 from fcmseg.base.options import METHODS, PRESETS
 from fcmseg.render.colors import HIGHLIGHT, distinct_colors, hex_code
-from fcmseg.results import Segmentation
+from fcmseg.results.result import Segmentation
 
 _PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
 

@@ -1,0 +1,1 @@
+"""What a segmentation leaves: the result, its summary, its maps and their folder."""
