@@ -62,7 +62,7 @@ def segment(
     with limits(threads, memory):
         stored = None if model is None else load_model(model)
         if is_zarr(source) or is_dask(source):
-            from fcmseg.backends.results import segment_chunked
+            from fcmseg.chunked.results import segment_chunked
 
             if result := segment_chunked(sources, chosen, stored, threads, memory):
                 return result

@@ -91,7 +91,7 @@ def run_on_cluster(
 
     A Zarr volume is led from here, and its chunks go to the workers.
     """
-    from fcmseg.backends.scheduler import connected, map_remotely
+    from fcmseg.chunked.scheduler import connected, map_remotely
 
     with connected(address) as client:
         files = [task for task in tasks if not is_zarr_name(task.path)]

@@ -65,7 +65,7 @@ class SegmentJob:
         if summary := place.finished():
             return Outcome(task.path, "skipped", task.folder, summary, "already done")
         if is_zarr_name(task.path):
-            from fcmseg.backends.results import save_chunked
+            from fcmseg.chunked.results import save_chunked
 
             summary = save_chunked(sources, options, place, self.maps)
             return Outcome(task.path, "done", task.folder, summary)

@@ -10,6 +10,13 @@ from fcmseg.assignment import Assignment
 from fcmseg.base.errors import InputError, OptionError
 from fcmseg.base.image import Array, Scene
 from fcmseg.base.options import Options
+from fcmseg.brain.bone import without_bone
+from fcmseg.brain.crop import Crop
+from fcmseg.brain.mask import find_brain
+from fcmseg.brain.names import TISSUES
+from fcmseg.brain.quality import quality_of
+from fcmseg.brain.scan import CleanScan, clean_scan
+from fcmseg.brain.tissues import Tissues, find_anatomy, find_tissues, unmix
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.points import RowPoints
 from fcmseg.features.space import FeatureSpace
@@ -17,13 +24,6 @@ from fcmseg.maps.layout import MaskLayout
 from fcmseg.model import ImageModel
 from fcmseg.recipes.fitting import applied, classes_wanted, fit_classes
 from fcmseg.spatial.peaks import clustering_weights, nearest
-from fcmseg.tissue.bone import without_bone
-from fcmseg.tissue.crop import Crop
-from fcmseg.tissue.mask import find_brain
-from fcmseg.tissue.names import TISSUES
-from fcmseg.tissue.quality import quality_of
-from fcmseg.tissue.scan import CleanScan, clean_scan
-from fcmseg.tissue.tissues import Tissues, find_anatomy, find_tissues, unmix
 
 _BONE_NOTE = "a rim that is darker than any tissue was taken for bone, and left out"
 

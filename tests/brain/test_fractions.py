@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fcmseg.tissue.fractions import fit_mixtures, tissue_fractions
+from fcmseg.brain.fractions import fit_mixtures, tissue_fractions
 
 
 def unmix(truth, means, smoothing=1.0):

@@ -7,15 +7,15 @@ pytest.importorskip("dask.array")
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
     """So that a small volume has many tiles."""
-    monkeypatch.setattr("fcmseg.backends.opening._TILE_VALUES", 8192)
-    monkeypatch.setattr("fcmseg.backends.opening._SLAB_BYTES", 40_000)
-    monkeypatch.setattr("fcmseg.backends.opening._ENOUGH_TASKS", 2)
+    monkeypatch.setattr("fcmseg.chunked.opening._TILE_VALUES", 8192)
+    monkeypatch.setattr("fcmseg.chunked.opening._SLAB_BYTES", 40_000)
+    monkeypatch.setattr("fcmseg.chunked.opening._ENOUGH_TASKS", 2)
 
 
 @pytest.fixture
 def streamed(monkeypatch):
     """So that a small volume of floats is read anew in each pass."""
-    monkeypatch.setattr("fcmseg.backends.fitting._HELD_BYTES", 0)
+    monkeypatch.setattr("fcmseg.chunked.fitting._HELD_BYTES", 0)
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
-from fcmseg.backends.tasks import Corner, Record, compute, fold, map_chunks
-from fcmseg.backends.tiling import Region, Shape, regions, shifted
 from fcmseg.base.image import Array, Image, Scene
 from fcmseg.base.options import Options
+from fcmseg.chunked.tasks import Corner, Record, compute, fold, map_chunks
+from fcmseg.chunked.tiling import Region, Shape, regions, shifted
 from fcmseg.load import load_mask
 from fcmseg.recipes.general import with_bands
 from fcmseg.sources import Sources

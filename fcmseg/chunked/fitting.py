@@ -9,13 +9,13 @@ from typing import Any, cast
 import numpy as np
 
 from fcmseg.assignment import Assignment
-from fcmseg.backends.census import Census
-from fcmseg.backends.tasks import Record, reporting
-from fcmseg.backends.volume import Tile, Volume, has_points
 from fcmseg.base.errors import InputError, OptionError
 from fcmseg.base.image import Image, Scene
 from fcmseg.base.options import Options, flag
 from fcmseg.base.parallel import memory_budget
+from fcmseg.chunked.census import Census
+from fcmseg.chunked.tasks import Record, reporting
+from fcmseg.chunked.volume import Tile, Volume, has_points
 from fcmseg.engine.points import Block, Points, RowPoints
 from fcmseg.features.rows import Elements, feature_rows
 from fcmseg.features.space import FeatureSpace

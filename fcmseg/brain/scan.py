@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fcmseg.base.image import Array, Mask
+from fcmseg.brain.crop import Crop
+from fcmseg.brain.signal import Scale, background_of
 from fcmseg.spatial.bias import SAMPLES, fit_bias
 from fcmseg.spatial.noise import denoise, estimate_noise
 from fcmseg.spatial.peaks import without_outliers
 from fcmseg.spatial.samples import Lattice, faces, lattice, levelness
 from fcmseg.spatial.spline import Spline
-from fcmseg.tissue.crop import Crop
-from fcmseg.tissue.signal import Scale, background_of
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

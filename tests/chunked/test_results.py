@@ -68,7 +68,7 @@ def test_a_hot_pixel_outside_the_mask_does_not_set_a_pictures_range(sample_photo
 def test_values_too_many_to_hold_agree_within_the_fits_tolerance(
     volume, ball, streamed, monkeypatch, dtype
 ):
-    monkeypatch.setattr("fcmseg.backends.census._MOST_DISTINCT", 100)
+    monkeypatch.setattr("fcmseg.chunked.census._MOST_DISTINCT", 100)
     values = volume.astype(dtype)
     expected = fcmseg.segment(values, exclude=ball)
     found = fcmseg.segment(da.from_array(values, (21, 16, 16)), exclude=ball, threads=2)
@@ -142,7 +142,7 @@ def test_the_overview_of_a_small_volume_is_the_one_in_memory(volume, tmp_path):
 
 
 def test_a_thinned_overview_keeps_a_sparse_mask(monkeypatch, volume):
-    monkeypatch.setattr("fcmseg.backends.thumbnail._MOST_BYTES", 64)
+    monkeypatch.setattr("fcmseg.chunked.thumbnail._MOST_BYTES", 64)
     mask = np.zeros(volume.shape, bool)
     mask[1, 36, 7] = mask[19, 2, 20] = mask[7, 9, 43] = mask[8, 9, 1] = True
     assert fcmseg.segment(da.from_array(volume, 16), 2, mask=mask)._repr_png_()[1:4] == b"PNG"

@@ -7,15 +7,15 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from fcmseg.backends.fitting import Fit, fit_volume, needs_whole
-from fcmseg.backends.opening import open_volume
-from fcmseg.backends.saving import finish, save_volume
-from fcmseg.backends.tasks import hashing_on_workers
 from fcmseg.base.errors import import_extra
 from fcmseg.base.image import Scene
 from fcmseg.base.lazy import cached
 from fcmseg.base.options import Options
 from fcmseg.base.summary import Summary
+from fcmseg.chunked.fitting import Fit, fit_volume, needs_whole
+from fcmseg.chunked.opening import open_volume
+from fcmseg.chunked.saving import finish, save_volume
+from fcmseg.chunked.tasks import hashing_on_workers
 from fcmseg.model import ImageModel
 from fcmseg.recipes.presets import resolve, run_recipe
 from fcmseg.results.folder import ResultFolder

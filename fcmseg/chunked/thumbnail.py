@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fcmseg.backends.census import Census
-from fcmseg.backends.tiling import Region
-from fcmseg.backends.volume import Tile
 from fcmseg.base.image import Array, Image, Mask, Scene
+from fcmseg.chunked.census import Census
+from fcmseg.chunked.tiling import Region
+from fcmseg.chunked.volume import Tile
 
 _SIDES = {1: 384, 2: 384, 3: 224}  # As many elements as the overview shows, by dimension.
 _MOST_BYTES = 1 << 24

@@ -8,12 +8,12 @@ from typing import Any, cast
 import dask.array as da
 import numpy as np
 
-from fcmseg.backends.tiling import Region, Shape, grown, shifted, shrunk
-from fcmseg.backends.volume import Cutter, Volume
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Image
 from fcmseg.base.options import Options
 from fcmseg.base.parallel import DEFAULT_MEMORY, memory_budget
+from fcmseg.chunked.tiling import Region, Shape, grown, shifted, shrunk
+from fcmseg.chunked.volume import Cutter, Volume
 from fcmseg.load import load_aligned, load_image, load_mask
 from fcmseg.load.arrays import channels_last, check_real
 from fcmseg.load.faults import another_grid, reading

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fcmseg.tissue.scan import CleanScan
-from fcmseg.tissue.tissues import Tissues
+from fcmseg.brain.scan import CleanScan
+from fcmseg.brain.tissues import Tissues
 
 
 def quality_of(scan: CleanScan, tissues: Tissues | None, unit: str | None) -> dict[str, Any]:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fcmseg.backends.fitting import Fit
-from fcmseg.backends.tasks import reporting
-from fcmseg.backends.thumbnail import Piece, Thumbnail
-from fcmseg.backends.volume import Tile, has_points
 from fcmseg.base.image import Array, Image, Scene
 from fcmseg.base.summary import Summary
+from fcmseg.chunked.fitting import Fit
+from fcmseg.chunked.tasks import reporting
+from fcmseg.chunked.thumbnail import Piece, Thumbnail
+from fcmseg.chunked.volume import Tile, has_points
 from fcmseg.maps.ranking import Ranking
 from fcmseg.results.describe import describe
 from fcmseg.results.folder import ResultFolder

@@ -4,8 +4,8 @@ import numpy as np
 
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Mask
+from fcmseg.brain.signal import background_of
 from fcmseg.spatial.tiles import bounding_box
-from fcmseg.tissue.signal import background_of
 
 # As shares of the usual signal.
 _DUST, _DEEPEST_RIPPLE, _EDGE = 0.02, 0.25, 0.1

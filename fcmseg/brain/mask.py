@@ -10,10 +10,10 @@ import numpy as np
 from fcmseg.base.errors import InputError, import_extra
 from fcmseg.base.image import Image, Mask, Scene
 from fcmseg.base.parallel import thread_count
+from fcmseg.brain.coverage import within_channels, without_ripples
+from fcmseg.brain.head import has_skull
+from fcmseg.brain.signal import Scale, background_of
 from fcmseg.spatial.tiles import bounding_box
-from fcmseg.tissue.coverage import within_channels, without_ripples
-from fcmseg.tissue.head import has_skull
-from fcmseg.tissue.signal import Scale, background_of
 
 _BRAIN_ML = (250, 2800)  # From a newborn's to more than any adult's, with its fluid.
 _WHOLE_HEAD_MM = 110

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fcmseg.base.image import Array
+from fcmseg.brain.fractions import fit_mixtures, tissue_fractions
+from fcmseg.brain.names import Anatomy, check_priors, name_tissues
+from fcmseg.brain.scan import CleanScan
 from fcmseg.engine.fit import cluster
 from fcmseg.spatial.peaks import clustering_weights, deviations_about, find_peaks, nearest
-from fcmseg.tissue.fractions import fit_mixtures, tissue_fractions
-from fcmseg.tissue.names import Anatomy, check_priors, name_tissues
-from fcmseg.tissue.scan import CleanScan
 
 # White matter meets fluid only at the ventricles. That mixture looks like gray matter, and allowing
 # it costs more cortex than it gains, even with several channels.

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from fcmseg.backends.tiling import grown, shrunk
+from fcmseg.chunked.tiling import grown, shrunk
 
 CUBE = (2048, 2048, 2048)
 

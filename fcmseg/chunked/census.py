@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcmseg.backends.volume import Tile
 from fcmseg.base.image import Array
 from fcmseg.base.summary import fingerprint
+from fcmseg.chunked.volume import Tile
 from fcmseg.features.distinct import can_tabulate, tabulate
 from fcmseg.maps.layout import MaskLayout
 

@@ -11,9 +11,9 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from fcmseg.backends.tasks import Corner, Record, compute, fold
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array
+from fcmseg.chunked.tasks import Corner, Record, compute, fold
 from fcmseg.engine.points import Block, Points, RowPoints, as_matrix
 
 _MOST_TASK_VALUES = 1 << 24

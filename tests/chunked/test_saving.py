@@ -144,4 +144,4 @@ def test_without_the_extra_it_says_which_to_install(python_process, store):
 def test_arrays_in_memory_load_neither_dask_nor_zarr(python_process):
     script = "import fcmseg, sys; fcmseg.segment([[0, 9]], 2).save('out'); print(*sys.modules)"
     loaded = set(python_process(script, check=True).stdout.split())
-    assert "fcmseg.api" in loaded and not loaded & {"dask", "zarr", "fcmseg.backends"}
+    assert "fcmseg.api" in loaded and not loaded & {"dask", "zarr", "fcmseg.chunked"}

@@ -8,10 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from fcmseg.backends.tasks import explaining_lost_workers, hashing_on_workers
 from fcmseg.base.errors import InputError, import_extra
 from fcmseg.base.parallel import limits, memory_budget
 from fcmseg.base.version import __version__
+from fcmseg.chunked.tasks import explaining_lost_workers, hashing_on_workers
 
 distributed = import_extra("distributed", "dask", "--scheduler")
 

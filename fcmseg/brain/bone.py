@@ -7,10 +7,10 @@ it looks like fluid, and stays.
 import numpy as np
 
 from fcmseg.base.image import Mask
+from fcmseg.brain.coverage import with_holes_filled
+from fcmseg.brain.names import Anatomy
+from fcmseg.brain.scan import CleanScan
 from fcmseg.maps.layout import MaskLayout
-from fcmseg.tissue.coverage import with_holes_filled
-from fcmseg.tissue.names import Anatomy
-from fcmseg.tissue.scan import CleanScan
 
 _BRIGHT_FLUID = ("t2", "pd")
 _DARKER = 0.45  # Than the darkest tissue.
