@@ -18,20 +18,20 @@ if TYPE_CHECKING:
     from fcmseg.engine.fit import cluster
     from fcmseg.engine.silhouette import silhouettes
     from fcmseg.engine.validity import validity
-    from fcmseg.recipes.colors import Quantized, quantize
+    from fcmseg.palette.recipe import Quantized, quantize
     from fcmseg.results.result import Segmentation
-    from fcmseg.sources import load_model
+    from fcmseg.segmentation.sources import load_model
 
 _HOMES = {
     "Model": "engine.clusters",
-    "Quantized": "recipes.colors",
+    "Quantized": "palette.recipe",
     "Segmentation": "results.result",
     "choose_c": "engine.choose",
     "cluster": "engine.fit",
     "fanny": "engine.dissimilarity",
-    "load_model": "sources",
+    "load_model": "segmentation.sources",
     "match_clusters": "engine.align",
-    "quantize": "recipes.colors",
+    "quantize": "palette.recipe",
     "segment": "api",
     "silhouettes": "engine.silhouette",
     "validity": "engine.validity",

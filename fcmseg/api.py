@@ -5,9 +5,9 @@ from typing import Any
 
 from fcmseg.base.options import Options, parse_bytes
 from fcmseg.base.parallel import limits
-from fcmseg.recipes.presets import run_recipe
 from fcmseg.results.result import Segmentation
-from fcmseg.sources import Sources, is_dask, is_zarr, load_model
+from fcmseg.segmentation.resolving import run_recipe
+from fcmseg.segmentation.sources import Sources, is_dask, is_zarr, load_model
 from fcmseg.write.staging import Inputs
 
 

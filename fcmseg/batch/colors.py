@@ -10,10 +10,10 @@ from fcmseg.base.errors import InputError
 from fcmseg.base.image import Image
 from fcmseg.base.parallel import blocks
 from fcmseg.batch.runner import Outcome, run
-from fcmseg.batch.swatches import describe_colors, encode_swatches
 from fcmseg.palette.histogram import Histogram, count_colors, merge
 from fcmseg.palette.plan import PalettePlan
-from fcmseg.recipes.colors import main_colors, reduce_colors
+from fcmseg.palette.recipe import main_colors, reduce_colors
+from fcmseg.palette.swatches import describe_colors, encode_swatches
 from fcmseg.write.staging import write_file
 
 _MERGED_AT_ONCE = 16

@@ -14,10 +14,10 @@ from fcmseg.batch.bids import INDICES, entities_of, file_name, find_mask, kept_e
 from fcmseg.batch.runner import Outcome
 from fcmseg.batch.segmenting import SegmentJob, SegmentTask
 from fcmseg.results.folder import ResultFolder
-from fcmseg.sources import Sources
+from fcmseg.segmentation.sources import Sources
 
 if TYPE_CHECKING:
-    from fcmseg.assignment import Assignment
+    from fcmseg.segmentation.assignment import Assignment
 
 MAPS = ("soft", "between", "overview", "mask")
 _SEGMENTATION = {"seg": "fcm"}

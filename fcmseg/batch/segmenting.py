@@ -13,10 +13,10 @@ from fcmseg.batch.naming import is_folder
 from fcmseg.batch.runner import Outcome
 from fcmseg.load.names import is_zarr_name
 from fcmseg.results.folder import ResultFolder, with_maps
-from fcmseg.sources import Sources, load_model
+from fcmseg.segmentation.sources import Sources, load_model
 
 if TYPE_CHECKING:
-    from fcmseg.assignment import Assignment
+    from fcmseg.segmentation.assignment import Assignment
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class SegmentJob:
         scene = sources.load(options)
 
         # This brings numba, which the command has been loading while the file was read.
-        from fcmseg.recipes.presets import run_recipe
+        from fcmseg.segmentation.resolving import run_recipe
 
         reached("clustering", 0.15)
         model = None if sources.model is None else load_model(sources.model)

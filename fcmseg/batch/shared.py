@@ -19,8 +19,8 @@ from fcmseg.batch.pooling import fit_pooled, mean_model, sample_size, sampled, v
 from fcmseg.batch.runner import Outcome, Runner
 from fcmseg.batch.segmenting import SegmentTask, SharedModel
 from fcmseg.load.names import is_zarr_name
-from fcmseg.recipes.presets import resolve, run_recipe
-from fcmseg.sources import load_model
+from fcmseg.segmentation.resolving import resolve, run_recipe
+from fcmseg.segmentation.sources import load_model
 
 Found = list[tuple[SegmentTask, Any]]
 

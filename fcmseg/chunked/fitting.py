@@ -8,7 +8,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from fcmseg.assignment import Assignment
 from fcmseg.base.errors import InputError, OptionError
 from fcmseg.base.image import Image, Scene
 from fcmseg.base.options import Options, flag
@@ -21,9 +20,10 @@ from fcmseg.features.rows import Elements, feature_rows
 from fcmseg.features.space import FeatureSpace
 from fcmseg.load import load_image
 from fcmseg.maps.layout import Layout, TableLayout
-from fcmseg.model import ImageModel
-from fcmseg.recipes.fitting import applied, classes_wanted, fit_classes, misfit_notes
-from fcmseg.recipes.general import space_for
+from fcmseg.segmentation.assignment import Assignment
+from fcmseg.segmentation.classes import applied, classes_wanted, fit_classes, misfit_notes
+from fcmseg.segmentation.image_model import ImageModel
+from fcmseg.segmentation.values import space_for
 
 _HELD_BYTES = 1 << 27  # Values that cannot be tabulated are read once and held, up to this size.
 _WHOLE_BYTES_A_VALUE = 48  # What smoothing or a bias field holds at most.

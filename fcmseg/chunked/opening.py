@@ -19,7 +19,7 @@ from fcmseg.load.arrays import channels_last, check_real
 from fcmseg.load.faults import another_grid, reading
 from fcmseg.load.limits import describe_shape
 from fcmseg.load.zarr import Stored, open_beside, open_zarr, spaced
-from fcmseg.sources import Sources, is_dask, is_zarr
+from fcmseg.segmentation.sources import Sources, is_dask, is_zarr
 
 _TILE_VALUES = 1 << 21
 _SLAB_BYTES = 1 << 26  # A larger chunk is decoded anew for each part of this size.

@@ -16,11 +16,11 @@ from fcmseg.chunked.fitting import Fit, fit_volume, needs_whole
 from fcmseg.chunked.opening import open_volume
 from fcmseg.chunked.saving import finish, save_volume
 from fcmseg.chunked.tasks import hashing_on_workers
-from fcmseg.model import ImageModel
-from fcmseg.recipes.presets import resolve, run_recipe
 from fcmseg.results.folder import ResultFolder
 from fcmseg.results.result import Segmentation, save_result
-from fcmseg.sources import Sources, load_model
+from fcmseg.segmentation.image_model import ImageModel
+from fcmseg.segmentation.resolving import resolve, run_recipe
+from fcmseg.segmentation.sources import Sources, load_model
 from fcmseg.write.staging import Inputs
 
 

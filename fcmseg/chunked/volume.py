@@ -15,8 +15,8 @@ from fcmseg.base.options import Options
 from fcmseg.chunked.tasks import Corner, Record, compute, fold, map_chunks
 from fcmseg.chunked.tiling import Region, Shape, regions, shifted
 from fcmseg.load import load_mask
-from fcmseg.recipes.general import with_bands
-from fcmseg.sources import Sources
+from fcmseg.segmentation.sources import Sources
+from fcmseg.segmentation.values import with_bands
 
 
 class Tile(NamedTuple):

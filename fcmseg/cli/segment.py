@@ -92,7 +92,7 @@ def segment(
     inputs = Inputs([*read, listing] if listing else read)
     job = SegmentJob(options, maps, overwrite, inputs)
     if len(tasks) > 1 and beside["model"]:
-        from fcmseg.sources import load_model
+        from fcmseg.segmentation.sources import load_model
 
         load_model(beside["model"])  # A damaged one is reported once, not for each input.
     if len(tasks) > 1 and shared:
@@ -113,7 +113,7 @@ def _tasks(
     """`beside` holds what the options give to every input, where its row has none of its own."""
     from fcmseg.batch.naming import distinct_names, find_inputs, name_fault
     from fcmseg.batch.segmenting import SegmentTask
-    from fcmseg.sources import Sources
+    from fcmseg.segmentation.sources import Sources
     from fcmseg.write.staging import Inputs
 
     if name is not None and (fault := name_fault(name)):

@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
-from fcmseg.assignment import Assignment
 from fcmseg.base.image import Array, Image
 from fcmseg.base.summary import FORMAT_VERSION, Summary
 from fcmseg.engine.validity import partition_indices
 from fcmseg.maps.ranking import Ranking
-from fcmseg.model import ImageModel
 from fcmseg.render.colors import class_colors, hex_code
+from fcmseg.segmentation.assignment import Assignment
+from fcmseg.segmentation.image_model import ImageModel
 
 
 def describe(found: Assignment, ranking: Ranking | None = None) -> Summary:

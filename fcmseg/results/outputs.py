@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from fcmseg.assignment import Assignment
 from fcmseg.base.errors import OptionError
 from fcmseg.base.image import Array, Image
 from fcmseg.base.lazy import cached
@@ -22,6 +21,7 @@ from fcmseg.maps.soft import as_bytes
 from fcmseg.render.colors import class_colors, displayed, distinct_colors
 from fcmseg.render.overview import draw_overview
 from fcmseg.render.pictures import encode_quantized, write_highlight
+from fcmseg.segmentation.assignment import Assignment
 from fcmseg.write.maps import write_map
 from fcmseg.write.png import encode_png
 

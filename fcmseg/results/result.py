@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from fcmseg.assignment import Assignment
 from fcmseg.base.image import Array, Mask
 from fcmseg.base.lazy import cached
 from fcmseg.base.options import parse_maps
 from fcmseg.base.parallel import limits
 from fcmseg.base.summary import Summary
-from fcmseg.model import ImageModel
 from fcmseg.results.describe import describe
 from fcmseg.results.folder import ResultFolder, with_maps
 from fcmseg.results.outputs import maps_to_save, overview_of, write_outputs
+from fcmseg.segmentation.assignment import Assignment
+from fcmseg.segmentation.image_model import ImageModel
 from fcmseg.write.png import encode_png
 from fcmseg.write.staging import Inputs
 

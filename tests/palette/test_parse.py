@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from fcmseg import InputError, quantize
-from fcmseg.batch.swatches import encode_swatches
 from fcmseg.palette.parse import parse_color, read_colors
+from fcmseg.palette.swatches import encode_swatches
 
 EXPECTED = [(255, 0, 0, 255), (17, 34, 51, 255)]
 

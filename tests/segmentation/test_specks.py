@@ -4,7 +4,7 @@ from scipy import ndimage
 from skimage.measure import label
 
 from fcmseg import segment
-from fcmseg.maps.specks import sieve
+from fcmseg.segmentation.specks import sieve
 
 
 def region_sizes(labels):

@@ -21,7 +21,7 @@ from fcmseg.load.faults import reading
 from fcmseg.load.names import is_zarr_name
 
 if TYPE_CHECKING:
-    from fcmseg.model import ImageModel
+    from fcmseg.segmentation.image_model import ImageModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,7 @@ class Sources:
 
 def load_model(source: Any) -> "ImageModel":
     """The model in a summary.json (or its folder), a summary, or a `Segmentation`'s `model`."""
-    from fcmseg.model import ImageModel
+    from fcmseg.segmentation.image_model import ImageModel
 
     if isinstance(model := getattr(source, "model", source), ImageModel):
         return model

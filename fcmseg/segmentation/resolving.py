@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from fcmseg.assignment import Assignment
 from fcmseg.base.errors import OptionError
 from fcmseg.base.image import Scene
 from fcmseg.base.options import Options, flag
-from fcmseg.model import ImageModel
-from fcmseg.recipes.general import segment_values
+from fcmseg.segmentation.assignment import Assignment
+from fcmseg.segmentation.image_model import ImageModel
+from fcmseg.segmentation.values import segment_values
 
 _DEFAULT_PRESETS = {"picture": "photo", "scan": "brain", "array": "plain"}
 # With the value of each that changes nothing.
@@ -26,7 +26,7 @@ def run_recipe(scene: Scene, options: Options, model: ImageModel | None = None) 
     if model is not None:
         model = replace(model, settings={**model.settings, **options.settings()})
     if options.preset == "brain":
-        from fcmseg.recipes.brain import segment_brain
+        from fcmseg.brain.recipe import segment_brain
 
         return segment_brain(scene, options, model)
     if options.contrast is not None or scene.priors is not None:

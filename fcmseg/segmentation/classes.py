@@ -14,7 +14,7 @@ from fcmseg.engine.methods import objective_on
 from fcmseg.engine.points import Points
 from fcmseg.engine.solver import reordered
 from fcmseg.features.space import FeatureSpace
-from fcmseg.model import ImageModel, numbered
+from fcmseg.segmentation.image_model import ImageModel, numbered
 
 _TOL = 1e-4  # Of the data's spread: far below one gray level.
 _FEW_CLASSES = 25  # More centers than these drift long after the objective has settled.

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from fcmseg.assignment import Assignment
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Image, Mask, Scene
 from fcmseg.base.options import Options
@@ -14,8 +13,9 @@ from fcmseg.engine.solver import reordered
 from fcmseg.features.rows import Elements, feature_rows, held_if_affordable
 from fcmseg.features.space import FeatureSpace
 from fcmseg.maps.layout import Layout
-from fcmseg.model import ImageModel
-from fcmseg.recipes.fitting import applied, classes_wanted, fit_classes, misfit_notes
+from fcmseg.segmentation.assignment import Assignment
+from fcmseg.segmentation.classes import applied, classes_wanted, fit_classes, misfit_notes
+from fcmseg.segmentation.image_model import ImageModel
 
 Extras = dict[str, Callable[[], Array]]
 
@@ -107,7 +107,7 @@ def _mean_values(model: ImageModel, points: RowPoints, read: Callable[[slice], A
 def _without_specks(found: Assignment, least: int) -> Assignment:
     if least < 2:
         return found
-    from fcmseg.maps.specks import agreeing_with, without_specks
+    from fcmseg.segmentation.specks import agreeing_with, without_specks
 
     layout, points, labels = without_specks(found.layout, found.points, found.ranking.first, least)
     split = replace(found, layout=layout, points=points)

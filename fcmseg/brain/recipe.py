@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fcmseg.assignment import Assignment
 from fcmseg.base.errors import InputError, OptionError
 from fcmseg.base.image import Array, Scene
 from fcmseg.base.options import Options
@@ -21,8 +20,9 @@ from fcmseg.engine.fit import cluster
 from fcmseg.engine.points import RowPoints
 from fcmseg.features.space import FeatureSpace
 from fcmseg.maps.layout import MaskLayout
-from fcmseg.model import ImageModel
-from fcmseg.recipes.fitting import applied, classes_wanted, fit_classes
+from fcmseg.segmentation.assignment import Assignment
+from fcmseg.segmentation.classes import applied, classes_wanted, fit_classes
+from fcmseg.segmentation.image_model import ImageModel
 from fcmseg.spatial.peaks import clustering_weights, nearest
 
 _BONE_NOTE = "a rim that is darker than any tissue was taken for bone, and left out"

@@ -13,7 +13,7 @@ from fcmseg.engine.points import RowPoints
 from fcmseg.maps.layout import Layout
 from fcmseg.maps.ranking import Ranking, rank
 from fcmseg.maps.soft import Soft
-from fcmseg.model import ImageModel
+from fcmseg.segmentation.image_model import ImageModel
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

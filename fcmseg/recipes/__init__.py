@@ -1,1 +1,0 @@
-"""The presets. Each reads from top to bottom as prepare, fit, assign."""

@@ -1,0 +1,1 @@
+"""From what the user gave to classes: sources, the model, the one fit and its assignment."""
