@@ -61,10 +61,15 @@ def bids(
     if level == "participant":
         warm_up("fcmseg.api")
 
-    from fcmseg.batch.bids import check_destination, describe_dataset, find_scans, participant
-    from fcmseg.batch.derivatives import MAPS, BidsJob, bids_tasks
-    from fcmseg.batch.entries import result_name
-    from fcmseg.batch.study import record_failures
+    from fcmseg.batch.bids.dataset import (
+        check_destination,
+        describe_dataset,
+        find_scans,
+        participant,
+    )
+    from fcmseg.batch.bids.derivatives import MAPS, BidsJob, bids_tasks
+    from fcmseg.batch.report.entries import result_name
+    from fcmseg.batch.report.study import record_failures
     from fcmseg.write.staging import Inputs
 
     wanted = {label.removeprefix("sub-") for label in labels}

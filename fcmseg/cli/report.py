@@ -26,7 +26,7 @@ def show_study(console: Console, out: Path, *, as_json: bool = False, **how: Any
     import json
 
     from fcmseg.batch.naming import REPORT_NAME, TABLE_NAME
-    from fcmseg.batch.study import publish
+    from fcmseg.batch.report.study import publish
 
     tally = publish(out, **how)
     if as_json:

@@ -101,7 +101,7 @@ def segment(
         job = replace(job, shared=fit_shared(tasks, options, runner_for(scheduler), console.say))
     messages = run_tasks(console, tasks, job, scheduler)
     if len(tasks) > 1:
-        from fcmseg.batch.study import record_failures
+        from fcmseg.batch.report.study import record_failures
 
         record_failures(out, messages)
         show_study(console, out, deep=False, overwrite=overwrite, inputs=inputs)

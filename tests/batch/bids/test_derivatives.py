@@ -10,7 +10,7 @@ import pytest
 from bids import BIDSLayout
 
 from fcmseg.base.errors import InputError
-from fcmseg.batch.bids import file_name, find_mask, kept_entities
+from fcmseg.batch.bids.dataset import file_name, find_mask, kept_entities
 from fcmseg.batch.naming import find_inputs
 
 SCANS = [

@@ -15,13 +15,13 @@ from typing import Any
 
 from fcmseg.base.errors import InputError, OutputError
 from fcmseg.base.summary import encode_summary, fingerprint, fingerprint_files
-from fcmseg.batch.entries import Entry, natural, read_entries, read_entry, result_name
 from fcmseg.batch.naming import LEDGER_NAME, REPORT_NAME, TABLE_NAME, absolute
-from fcmseg.batch.page import write_page
-from fcmseg.batch.seal import seal, sealed
+from fcmseg.batch.report.entries import Entry, natural, read_entries, read_entry, result_name
+from fcmseg.batch.report.page import write_page
+from fcmseg.batch.report.seal import seal, sealed
+from fcmseg.batch.report.table import write_table
+from fcmseg.batch.report.unusual import find_unusual
 from fcmseg.batch.segmenting import SegmentTask
-from fcmseg.batch.table import write_table
-from fcmseg.batch.unusual import find_unusual
 from fcmseg.write.staging import commit_folder, explained, locked, stage, tidy
 
 Ledger = dict[str, dict[str, Any]]

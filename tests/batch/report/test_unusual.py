@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fcmseg.batch.entries import ClassEntry, Entry
-from fcmseg.batch.unusual import find_unusual
+from fcmseg.batch.report.entries import ClassEntry, Entry
+from fcmseg.batch.report.unusual import find_unusual
 
 
 def brain(name, volumes=(200, 700, 500), **quality):

@@ -10,10 +10,10 @@ from pathlib import Path
 from statistics import median
 from urllib.parse import quote
 
-from fcmseg.batch.entries import ClassEntry, Entry
-from fcmseg.batch.table import printable
-from fcmseg.batch.thumbnails import thumbnails
-from fcmseg.batch.unusual import Figure, Reason, by_label, comparable
+from fcmseg.batch.report.entries import ClassEntry, Entry
+from fcmseg.batch.report.table import printable
+from fcmseg.batch.report.thumbnails import thumbnails
+from fcmseg.batch.report.unusual import Figure, Reason, by_label, comparable
 from fcmseg.render.colors import distinct_colors, hex_code
 
 _MOST_CLASSES = 12  # More are left to the table.

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fcmseg.batch.entries import Entry
-from fcmseg.batch.unusual import Reason
+from fcmseg.batch.report.entries import Entry
+from fcmseg.batch.report.unusual import Reason
 
 _MISSING = "n/a"  # As BIDS has it, and pandas reads it.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

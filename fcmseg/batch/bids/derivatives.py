@@ -10,7 +10,7 @@ import numpy as np
 
 from fcmseg.base.errors import InputError
 from fcmseg.base.summary import SUMMARY_NAME, Summary, encode_summary
-from fcmseg.batch.bids import INDICES, entities_of, file_name, find_mask, kept_entities
+from fcmseg.batch.bids.dataset import INDICES, entities_of, file_name, find_mask, kept_entities
 from fcmseg.batch.runner import Outcome
 from fcmseg.batch.segmenting import SegmentJob, SegmentTask
 from fcmseg.results.folder import ResultFolder

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from fcmseg.batch.entries import Entry
+from fcmseg.batch.report.entries import Entry
 
 _FEWEST = 4  # Results needed to say what is usual.
 _LIMIT = 3.5  # Robust standard deviations: Iglewicz and Hoaglin's limit for the modified z-score.

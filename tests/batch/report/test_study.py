@@ -51,7 +51,7 @@ def test_the_table_has_volumes(fcmseg_command, small_scan, table_rows):
 
 
 def test_a_single_input_writes_and_imports_no_report(python_process, folder):
-    script = "import sys; sys.modules['fcmseg.batch.study'] = None; import fcmseg.__main__"
+    script = "import sys; sys.modules['fcmseg.batch.report.study'] = None; import fcmseg.__main__"
     assert python_process(script, "in/p2.png", "-o", OUT).returncode == 0
     assert [file.name for file in OUT.iterdir()] == ["p2"]
 

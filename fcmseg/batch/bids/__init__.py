@@ -1,0 +1,1 @@
+"""The BIDS App: a dataset's scans in, derivatives out."""

@@ -1,0 +1,1 @@
+"""A folder of results as a whole: its table and its report."""
