@@ -17,7 +17,7 @@ from PIL import Image
 
 import fcmseg
 from benchmarks.harness import FCMSEG, Bench, Row, best_time, command_cost, floor_row, speed_row
-from fcmseg.features.color import srgb_to_lab
+from fcmseg.features.cielab import srgb_to_lab
 
 TITLE = "Photos"
 BARE = "import numba\n@numba.njit(cache=True)\ndef twice(x):\n    return 2 * x\ntwice(1.0)\n"

@@ -28,7 +28,7 @@ from distributed.protocol import serialize_bytes
 
 import fcmseg
 from benchmarks.harness import Bench, Cost, Row, duration
-from fcmseg.engine.methods import sum_up
+from fcmseg.engine.updates import sum_up
 
 TITLE = "Volumes larger than memory"
 

@@ -11,8 +11,8 @@ from fcmseg.base.options import check_number
 from fcmseg.base.parallel import limits
 from fcmseg.engine.clusters import Method, as_shares
 from fcmseg.engine.fit import cluster
-from fcmseg.engine.methods import objective_on
 from fcmseg.engine.points import as_points
+from fcmseg.engine.updates import objective_on
 
 import_extra("sklearn", "sklearn", "fcmseg.sklearn")
 

@@ -11,8 +11,8 @@ import click
 
 from fcmseg.base.version import __version__
 from fcmseg.cli.bids import bids
-from fcmseg.cli.colors import palette, quantize
 from fcmseg.cli.interrupts import interrupt_safely
+from fcmseg.cli.palettes import palette, quantize
 from fcmseg.cli.report import report
 from fcmseg.cli.segment import segment
 

@@ -206,7 +206,7 @@ def as_points(
         return X
     if hasattr(X, "__dask_graph__") and hasattr(X, "chunks"):
         # A back end is found by name, since the engine does not depend on it.
-        return importlib.import_module("fcmseg.chunked.table").table_points(X, weights, clusters)
+        return importlib.import_module("fcmseg.chunked.rows").table_points(X, weights, clusters)
     matrix = as_matrix(X)
     if weights is None:
         return RowPoints.over(matrix, clusters=clusters)

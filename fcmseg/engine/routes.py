@@ -9,11 +9,11 @@ import numpy as np
 from fcmseg.base.image import Array
 from fcmseg.engine.clusters import Clusters, Iteration, Method, Model, squared_gaps
 from fcmseg.engine.fuzzifier import centers_coincide
-from fcmseg.engine.methods import from_memberships, is_spurious, objective_on, specialize
 from fcmseg.engine.points import Points, RowPoints
 from fcmseg.engine.solver import Schedule, solve
 from fcmseg.engine.starts import draw_starts, require_distinct
 from fcmseg.engine.trades import trades
+from fcmseg.engine.updates import from_memberships, is_spurious, objective_on, specialize
 
 _SAMPLE = 2048  # Points on which starts compete, unless c asks for more.
 _SAMPLE_GROWTH = 24  # How much larger the second sample is than the first.

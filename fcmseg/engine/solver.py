@@ -9,8 +9,8 @@ from fcmseg.base.image import Array
 from fcmseg.engine.accelerate import POSITION, STEP, Accelerator
 from fcmseg.engine.clusters import Clusters, Iteration, Model
 from fcmseg.engine.kernel import DISTANCES, OBJECTIVE
-from fcmseg.engine.methods import keep_flat_shapes, moved, spreads_of, sum_up, textbook_update
 from fcmseg.engine.points import Block, Points
+from fcmseg.engine.updates import keep_flat_shapes, moved, spreads_of, sum_up, textbook_update
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,10 @@ from fcmseg.base.parallel import limits
 from fcmseg.engine.arguments import check_model
 from fcmseg.engine.clusters import Clusters, as_shares, entropy_of, squared_gaps
 from fcmseg.engine.kernel import DISTANCES, LABELS, MASS, OBJECTIVE, SOFT
-from fcmseg.engine.methods import sum_up
 from fcmseg.engine.points import Block, Points, as_points
 from fcmseg.engine.silhouette import Index, mean_silhouettes
 from fcmseg.engine.survey import Survey
+from fcmseg.engine.updates import sum_up
 
 
 @dataclass(frozen=True)

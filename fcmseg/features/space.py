@@ -10,7 +10,7 @@ from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Image
 from fcmseg.base.options import SPACES
 from fcmseg.engine.survey import Survey
-from fcmseg.features.color import lab_to_srgb, srgb_to_lab
+from fcmseg.features.cielab import lab_to_srgb, srgb_to_lab
 
 if TYPE_CHECKING:
     from fcmseg.features.mixture import Mixture
@@ -117,7 +117,7 @@ class FeatureSpace:
             return srgb_to_lab(values)  # Enough for a table of colors, and it loads no kernel.
         low, high = self.value_range
         if self.name == "lab":
-            from fcmseg.features.lab import stored_to_lab
+            from fcmseg.features.cielab_kernel import stored_to_lab
 
             return stored_to_lab(values, low, high)
         # float64 keeps a narrow range far from zero; the narrow types lose nothing in float32.

@@ -5,7 +5,7 @@ import numpy as np
 from fcmseg.base.image import Array, Image, Mask
 from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.load.arrays import as_numbers, finite_among
-from fcmseg.load.color import COLORS, Space, full_scale, to_srgb
+from fcmseg.load.profiles import COLORS, Space, full_scale, to_srgb
 
 FIRST_FRAME = "This is an animation: only its first frame is used."
 ORIENTATION_TAG = 274

@@ -11,9 +11,9 @@ import PIL.Image
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Image
 from fcmseg.base.parallel import thread_count
-from fcmseg.load.color import Space
 from fcmseg.load.limits import LZW_RATIO, check_holds, check_pixels
 from fcmseg.load.picture import FIRST_FRAME, ORIENTATION_TAG, exif_orientation, picture_image
+from fcmseg.load.profiles import Space
 
 # Left to itself, Pillow also tries formats that start other programs, such as EPS.
 _FORMATS = ("BMP", "GIF", "PPM", "WEBP", "AVIF", "QOI", "TGA")

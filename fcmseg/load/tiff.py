@@ -12,7 +12,6 @@ from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Image, Mask
 from fcmseg.base.parallel import thread_count
 from fcmseg.load.arrays import Bands, as_numbers, check_axis, finite_among, in_use
-from fcmseg.load.color import COLORS
 from fcmseg.load.faults import library_log
 from fcmseg.load.limits import (
     CUT_SHORT,
@@ -23,6 +22,7 @@ from fcmseg.load.limits import (
     check_values,
 )
 from fcmseg.load.picture import ORIENTATION_TAG, picture_image
+from fcmseg.load.profiles import COLORS
 from fcmseg.load.tiff_color import as_declared
 from fcmseg.load.tiff_geometry import flavor_of, placement
 

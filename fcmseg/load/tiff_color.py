@@ -6,7 +6,7 @@ import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TIFF
 
 from fcmseg.base.image import Array
-from fcmseg.load.color import Space, full_scale
+from fcmseg.load.profiles import Space, full_scale
 
 _SPACES: dict[int, Space] = {
     PHOTOMETRIC.RGB: "rgb",

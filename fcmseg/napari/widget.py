@@ -11,7 +11,7 @@ from fcmseg.api import segment
 from fcmseg.base.errors import FcmsegWarning, InputError
 from fcmseg.base.image import Array
 from fcmseg.base.options import METHODS, PRESETS
-from fcmseg.render.colors import HIGHLIGHT, distinct_colors, hex_code
+from fcmseg.render.display import HIGHLIGHT, distinct_colors, hex_code
 from fcmseg.results.result import Segmentation
 
 _PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")

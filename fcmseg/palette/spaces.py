@@ -7,7 +7,7 @@ import numpy as np
 
 from fcmseg.base.image import Array
 from fcmseg.base.jit import kernel
-from fcmseg.features.color import lab_to_srgb, srgb_to_lab
+from fcmseg.features.cielab import lab_to_srgb, srgb_to_lab
 
 Space = Literal["balanced", "rgb", "lab"]
 

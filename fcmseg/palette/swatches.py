@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fcmseg.base.image import Array
-from fcmseg.render.colors import hex_code
+from fcmseg.render.display import hex_code
 from fcmseg.write.png import encode_png
 
 _STRIP_WIDTH, _STRIP_HEIGHT, _NARROWEST_SWATCH = 1024, 128, 3

@@ -13,7 +13,7 @@ from fcmseg.base.summary import Summary, class_size
 from fcmseg.maps.ranking import Ranking
 from fcmseg.maps.soft import Soft
 from fcmseg.render.choice import draw_choice
-from fcmseg.render.colors import HIGHLIGHT, as_rgb, displayed
+from fcmseg.render.display import HIGHLIGHT, as_rgb, displayed
 from fcmseg.render.views import View, choose_views
 
 _PICTURE_SIDE, _SLICE_SIDE = 384, 224

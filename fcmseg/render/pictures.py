@@ -8,7 +8,7 @@ from PIL import Image as Pillow
 
 from fcmseg.base.image import Array, Image, Mask
 from fcmseg.features.distinct import tabulate
-from fcmseg.render.colors import HIGHLIGHT, displayed
+from fcmseg.render.display import HIGHLIGHT, displayed
 from fcmseg.write.png import encode_png
 
 _LONGEST_JPEG_SIDE = 65500

@@ -7,7 +7,7 @@ from fcmseg.base.image import Array, Image
 from fcmseg.base.summary import FORMAT_VERSION, Summary
 from fcmseg.engine.validity import partition_indices
 from fcmseg.maps.ranking import Ranking
-from fcmseg.render.colors import class_colors, hex_code
+from fcmseg.render.display import class_colors, hex_code
 from fcmseg.segmentation.assignment import Assignment
 from fcmseg.segmentation.image_model import ImageModel
 

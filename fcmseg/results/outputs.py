@@ -18,7 +18,7 @@ from fcmseg.base.progress import reached
 from fcmseg.base.summary import Summary
 from fcmseg.engine.clusters import as_shares, entropy_of
 from fcmseg.maps.soft import as_bytes
-from fcmseg.render.colors import class_colors, displayed, distinct_colors
+from fcmseg.render.display import class_colors, displayed, distinct_colors
 from fcmseg.render.overview import draw_overview
 from fcmseg.render.pictures import encode_quantized, write_highlight
 from fcmseg.segmentation.assignment import Assignment

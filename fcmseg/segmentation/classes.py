@@ -10,9 +10,9 @@ from fcmseg.base.options import Options
 from fcmseg.engine.choose import choose_c
 from fcmseg.engine.clusters import Method, Model
 from fcmseg.engine.fit import cluster
-from fcmseg.engine.methods import objective_on
 from fcmseg.engine.points import Points
 from fcmseg.engine.solver import reordered
+from fcmseg.engine.updates import objective_on
 from fcmseg.features.space import FeatureSpace
 from fcmseg.segmentation.image_model import ImageModel, numbered
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from fcmseg.features.color import srgb_to_lab
-from fcmseg.features.lab import stored_to_lab
+from fcmseg.features.cielab import srgb_to_lab
+from fcmseg.features.cielab_kernel import stored_to_lab
 from fcmseg.features.rows import Elements
 
 

@@ -14,7 +14,7 @@ from fcmseg.batch.report.entries import ClassEntry, Entry
 from fcmseg.batch.report.table import printable
 from fcmseg.batch.report.thumbnails import thumbnails
 from fcmseg.batch.report.unusual import Figure, Reason, by_label, comparable
-from fcmseg.render.colors import distinct_colors, hex_code
+from fcmseg.render.display import distinct_colors, hex_code
 
 _MOST_CLASSES = 12  # More are left to the table.
 _SCRIPT = """

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import fcmseg
-from fcmseg.chunked.table import _task_lengths
+from fcmseg.chunked.rows import _task_lengths
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import numpy as np
 
 from fcmseg.base.image import Array
 from fcmseg.base.jit import kernel, lean_routine
-from fcmseg.features.color import _KNEE, _TO_RELATIVE_XYZ
+from fcmseg.features.cielab import _KNEE, _TO_RELATIVE_XYZ
 
 _TILE = 256  # Every pixel goes through the same full-width loop, so all are rounded alike.
 _ONE_BITS = 0x3F7A3BEA  # The bits of 1.0, less the mean error of reading bits as a logarithm.

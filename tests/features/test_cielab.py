@@ -1,7 +1,7 @@
 import numpy as np
 from skimage.color import rgb2lab
 
-from fcmseg.features.color import lab_to_srgb, srgb_to_lab
+from fcmseg.features.cielab import lab_to_srgb, srgb_to_lab
 
 
 def test_cielab_agrees_with_scikit_image_and_inverts():

@@ -22,7 +22,7 @@ from fcmseg.cli.common import (
 from fcmseg.cli.console import Console
 
 if TYPE_CHECKING:
-    from fcmseg.batch.colors import ColorTask
+    from fcmseg.batch.quantizing import ColorTask
     from fcmseg.batch.runner import Outcome
 
 _STANDARD = Path("-")
@@ -97,7 +97,7 @@ def quantize(
     _check_stdout(console, out, "png")
     tasks = _tasks(_files(paths, out), out, ".png")
 
-    from fcmseg.batch.colors import Destination, count_together, quantize_file
+    from fcmseg.batch.quantizing import Destination, count_together, quantize_file
     from fcmseg.palette.plan import plan_palette, share_palette
     from fcmseg.write.staging import Inputs
 
@@ -149,7 +149,7 @@ def palette(
         _check_stdout(console, out, format)
         tasks = _tasks(files, out or DEFAULT_OUT, _SUFFIXES[format], "_palette")
 
-    from fcmseg.batch.colors import Destination, export_palette
+    from fcmseg.batch.quantizing import Destination, export_palette
     from fcmseg.palette.plan import plan_palette
     from fcmseg.write.staging import Inputs
 
@@ -224,7 +224,7 @@ def _read_ahead(files: list[Path], targets: Sequence[Path | None]) -> list["Colo
     readers: list[Callable[[], Image]] = [partial(read, file) for file in files]
     readers[0] = in_background(readers[0]).result
 
-    from fcmseg.batch.colors import ColorTask
+    from fcmseg.batch.quantizing import ColorTask
 
     return [
         ColorTask(file, reader, partial(size, file), target)
