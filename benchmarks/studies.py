@@ -15,7 +15,7 @@ from pathlib import Path
 from PIL import Image
 
 from benchmarks.harness import FCMSEG, Bench, Row, command_cost, duration, speed_row
-from fcmseg.base.summary import fingerprint_files
+from fcmseg.base.fingerprints import fingerprint_files
 
 TITLE = "Whole studies"
 

@@ -164,7 +164,7 @@ def shaken_cluster(bench: Bench) -> Iterator[Row]:
 
         client.run(_count_what_is_served)
         start = time.perf_counter()
-        sum_up(calm.assignment.points, calm.model)
+        sum_up(calm.findings.found.points, calm.model)
         seconds = time.perf_counter() - start
         served = client.run(lambda dask_worker: dask_worker.served)
         sizes = [size for own in served.values() for size in own]

@@ -10,31 +10,28 @@ from fcmseg.base.errors import FcmsegError, FcmsegWarning, InputError, OptionErr
 from fcmseg.base.version import __version__
 
 if TYPE_CHECKING:
-    from fcmseg.api import segment
+    from fcmseg.api import choose_c, cluster, segment, validity
     from fcmseg.engine.align import match_clusters
-    from fcmseg.engine.choose import choose_c
-    from fcmseg.engine.clusters import Model
     from fcmseg.engine.dissimilarity import fanny
-    from fcmseg.engine.fit import cluster
+    from fcmseg.engine.model import Model
     from fcmseg.engine.silhouette import silhouettes
-    from fcmseg.engine.validity import validity
     from fcmseg.palette.recipe import Quantized, quantize
     from fcmseg.results.result import Segmentation
     from fcmseg.segmentation.sources import load_model
 
 _HOMES = {
-    "Model": "engine.clusters",
+    "Model": "engine.model",
     "Quantized": "palette.recipe",
     "Segmentation": "results.result",
-    "choose_c": "engine.choose",
-    "cluster": "engine.fit",
+    "choose_c": "api",
+    "cluster": "api",
     "fanny": "engine.dissimilarity",
     "load_model": "segmentation.sources",
     "match_clusters": "engine.align",
     "quantize": "palette.recipe",
     "segment": "api",
     "silhouettes": "engine.silhouette",
-    "validity": "engine.validity",
+    "validity": "api",
 }
 
 __all__ = [

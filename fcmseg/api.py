@@ -1,20 +1,41 @@
-"""`segment`, the front door for images."""
+"""`segment`, the front door for images, and the way in for Dask arrays of rows."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import Any, Literal, TypeVar, cast
 
-from fcmseg.base.options import Options, parse_bytes
+from fcmseg.base.methods import MethodName
+from fcmseg.base.options import OPTIONS, Options
 from fcmseg.base.parallel import limits
+from fcmseg.base.parsing import parse_bytes
+from fcmseg.engine import choose, fit
+from fcmseg.engine import validity as indices
 from fcmseg.results.result import Segmentation
-from fcmseg.segmentation.resolving import run_recipe
-from fcmseg.segmentation.sources import Sources, is_dask, is_zarr, load_model
+from fcmseg.run import find
+from fcmseg.segmentation.sources import Sources, is_dask
 from fcmseg.write.staging import Inputs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def segment(
     source: Any,
     c: int | str | range | None = None,
     *,
+    m: float | None = None,
+    method: MethodName | None = None,
+    preset: str | None = None,
+    space: str | None = None,
+    features: str | Sequence[str] | Mapping[str, float] | None = None,
+    bands: str | int | Sequence[int] | None = None,
+    standardize: bool | None = None,
+    min_size: int | None = None,
+    smooth: float | bool | None = None,
+    bias: float | bool | None = None,
+    contrast: Literal["t1", "t2", "pd", "flair"] | None = None,
+    margin: float = 0.2,
+    seed: int = 0,
+    channel_axis: int | None = None,
     mask: Any = None,
     exclude: Any = None,
     channels: Sequence[Any] = (),
@@ -23,7 +44,6 @@ def segment(
     spacing: float | Sequence[float] | None = None,
     threads: int | None = None,
     max_memory: int | str | None = None,
-    **options: Any,
 ) -> Segmentation:
     """Segment a picture, a scan or an array.
 
@@ -34,6 +54,30 @@ def segment(
         through chunk by chunk, and the result's maps are then Dask arrays.
     c
         The number of classes, a range to choose among, or "auto". By default the preset's.
+    m, method
+        The fuzzifier and the method, as for `cluster`.
+    preset
+        "photo", "brain" or "plain". By default, the one for the kind of input.
+    space
+        The color space, "lab" or "rgb".
+    features
+        Among "color", "texture" and "xy", with weights as in "color,xy:0.3".
+    bands
+        Use only these channels, counted from 1.
+    standardize
+        Give every channel the same spread.
+    min_size
+        Absorb regions of fewer elements into their surroundings.
+    smooth, bias
+        Suppress noise, and even out shading. True is the usual strength or scale.
+    contrast
+        A brain scan's. By default it is detected.
+    margin
+        Where the two largest soft values are closer than this, an element is between classes.
+    seed
+        Seeds the starts.
+    channel_axis
+        The axis that holds channels, where the source does not declare one.
     mask, exclude
         Segment only where `mask` is set and `exclude` is not.
     channels
@@ -46,31 +90,39 @@ def segment(
         An element's size along each axis, in place of the file's.
     threads, max_memory
         Limits such as 4 and "512M". The result does not depend on them.
-    **options
-        The command's other options, under the same names: `m`, `method`, `preset`, `space`,
-        `features`, `bands`, `standardize`, `min_size`, `smooth`, `bias`, `contrast`, `margin`,
-        `seed`, `channel_axis`.
 
     Examples
     --------
     >>> segment([[0, 10], [240, 250]], c=2, preset="plain").labels.tolist()
     [[1, 1], [2, 2]]
     """
-    chosen = Options(c=c, **options)  # type: ignore[arg-type]
+    options = Options(**{name: value for name, value in locals().items() if name in OPTIONS})
     sources = Sources(source, _several(channels), mask, exclude, _several(priors), model, spacing)
     memory = parse_bytes(max_memory)
     with limits(threads, memory):
-        stored = None if model is None else load_model(model)
-        if is_zarr(source) or is_dask(source):
-            from fcmseg.chunked.results import segment_chunked
-
-            if result := segment_chunked(sources, chosen, stored, threads, memory):
-                return result
-        scene = sources.load(chosen)
-        found = run_recipe(scene, chosen, stored)
-        origin = sources.origin(chosen, scene)
-    return Segmentation(found, origin, Inputs(sources.paths()), threads, memory)
+        findings, scene = find(sources, options)
+        with findings.hashing():
+            origin = sources.origin(options, scene)
+    return Segmentation(findings, origin, Inputs(sources.paths()), threads, memory)
 
 
 def _several(sources: Any) -> tuple[Any, ...]:
     return tuple(sources) if isinstance(sources, list | tuple) else (sources,)
+
+
+def _also_for_dask(function: Function) -> Function:
+    @wraps(function)
+    def call(X: Any, *leading: Any, **named: Any) -> Any:
+        if is_dask(X):
+            from fcmseg.chunked.rows import DaskRows
+
+            X = DaskRows(X)
+        return function(X, *leading, **named)
+
+    call.__module__ = __name__  # So that it can be pickled.
+    return cast(Function, call)
+
+
+cluster = _also_for_dask(fit.cluster)
+choose_c = _also_for_dask(choose.choose_c)
+validity = _also_for_dask(indices.validity)

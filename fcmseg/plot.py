@@ -15,9 +15,9 @@ from fcmseg.base.image import Array
 from fcmseg.engine import silhouette
 from fcmseg.engine.arguments import check_model
 from fcmseg.engine.choose import Choice
-from fcmseg.engine.clusters import Model
 from fcmseg.engine.dissimilarity import FuzzyPartition
 from fcmseg.engine.fit import cluster
+from fcmseg.engine.model import Model
 from fcmseg.engine.points import as_matrix
 
 if TYPE_CHECKING:

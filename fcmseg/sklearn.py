@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 
 from fcmseg.base.errors import import_extra
 from fcmseg.base.image import Array
-from fcmseg.base.options import check_number
+from fcmseg.base.methods import MethodName
 from fcmseg.base.parallel import limits
-from fcmseg.engine.clusters import Method, as_shares
+from fcmseg.base.parsing import check_number
+from fcmseg.engine.clusters import as_shares
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.points import as_points
 from fcmseg.engine.updates import objective_on
@@ -59,7 +60,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     [0, 0, 1, 1]
     """
 
-    _method: ClassVar[Method] = "fcm"
+    _method: ClassVar[MethodName] = "fcm"
 
     def __init__(
         self,

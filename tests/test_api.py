@@ -1,5 +1,7 @@
+import inspect
 import json
 import multiprocessing
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import nibabel
@@ -9,6 +11,7 @@ from PIL import Image
 from skimage.color import rgb2lab
 
 import fcmseg
+from fcmseg.base.options import OPTIONS, Options
 
 
 def test_maps_are_the_memberships_of_the_pixels_in_cielab(sample_photo):
@@ -140,3 +143,12 @@ def test_safe_from_several_threads_and_after_fork(sample_photo):
 def test_bad_options_are_named(small_photo, options, named):
     with pytest.raises(ValueError, match=named):
         fcmseg.segment(small_photo, **options)
+
+
+def test_the_signature_shows_every_option_with_its_default():
+    parameters = inspect.signature(fcmseg.segment).parameters
+    assert {name: parameters[name].default for name in OPTIONS} == vars(Options())
+    assert all(one.annotation is not one.empty for one in parameters.values())
+    assert all(
+        re.search(rf"^    (\w+, )*{name}\b", fcmseg.segment.__doc__, re.M) for name in OPTIONS
+    )

@@ -20,6 +20,10 @@ class TooFewPointsError(InputError):
         self.found = found
 
 
+class MaskNeededError(InputError):
+    """A scan cannot be segmented as it is, and a mask, or a better one, may help."""
+
+
 class OptionError(FcmsegError, ValueError):
     """An option is wrong, whatever the input."""
 

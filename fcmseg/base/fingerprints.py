@@ -1,4 +1,4 @@
-"""Fingerprints of what may be a folder, as a Zarr store is. Needs neither NumPy nor numba."""
+"""Fingerprints, which tell what a result was made from. Needs neither NumPy nor numba."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -7,12 +7,15 @@ from contextvars import ContextVar
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
+
+import xxhash
 
 from fcmseg.base.parallel import map_blocks
-from fcmseg.base.summary import fingerprint, fingerprint_files
 
 Mapper = Callable[[Callable[[list[str]], str], list[list[str]]], Iterable[str]]
 
+_READ_BYTES = 1 << 20
 _FILES_A_CALL, _CALLS_AT_ONCE = 64, 1024
 _LEFT_BY_FILE_MANAGERS = (".DS_Store", "Thumbs.db", "desktop.ini")
 
@@ -27,6 +30,24 @@ def hashing_with(mapper: Mapper) -> Iterator[None]:
         yield
     finally:
         _mapper.reset(token)
+
+
+def fingerprint(parts: Iterable[Any]) -> str:
+    """A 128-bit hash of buffers. It tells contents apart; it does not resist forgery."""
+    digest = xxhash.xxh3_128()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()
+
+
+def fingerprint_files(*paths: Path) -> str:
+    def parts() -> Iterable[bytes]:
+        for path in paths:
+            with path.open("rb") as file:
+                while part := file.read(_READ_BYTES):
+                    yield part
+
+    return fingerprint(parts())
 
 
 def fingerprint_path(path: Path) -> str:

@@ -1,40 +1,22 @@
-"""summary.json: its format, and the fingerprints that tell what a result was made from.
+"""summary.json: its format, and the figures of a class as people are shown them.
 
 Needs neither NumPy nor numba, so that finished work is recognized quickly.
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import xxhash
-
 from fcmseg.base.errors import InputError
+from fcmseg.base.fingerprints import fingerprint
+from fcmseg.base.presets import PRESETS
 
 FORMAT_VERSION = 1
 SUMMARY_NAME = "summary.json"
-_READ_BYTES = 1 << 20
+_POWERS = {"volume_ml": None, "volume": 3, "area": 2}
 
 Summary = dict[str, Any]
-
-
-def fingerprint(parts: Iterable[Any]) -> str:
-    """A 128-bit hash of buffers. It tells contents apart; it does not resist forgery."""
-    digest = xxhash.xxh3_128()
-    for part in parts:
-        digest.update(part)
-    return digest.hexdigest()
-
-
-def fingerprint_files(*paths: Path) -> str:
-    def parts() -> Iterable[bytes]:
-        for path in paths:
-            with path.open("rb") as file:
-                while part := file.read(_READ_BYTES):
-                    yield part
-
-    return fingerprint(parts())
 
 
 def checksum(summary: Mapping[str, Any]) -> str:
@@ -61,16 +43,28 @@ def read_summary(path: Path) -> Summary:
     return summary
 
 
-def class_size(summary: Mapping[str, Any], record: Mapping[str, Any]) -> str:
-    """A class's volume or area in words, or "" where the input has no physical size."""
-    # Summed memberships overstate small classes. Only tissue fractions add up to a true size.
-    prefix = "" if summary["parameters"]["preset"] == "brain" else "label_"
-    unit = summary["image"]["unit"]
-    for key, words in (("volume_ml", "ml"), ("volume", f"{unit}^3"), ("area", f"{unit}^2")):
-        if key in record:
-            return f"{_digits(record[prefix + key])} {words}"
-    return ""
+def class_figures(summary: Mapping[str, Any]) -> Iterator[tuple[float, float | None]]:
+    """Each class's share and physical size, both on one basis.
+
+    Summed memberships overstate small classes, so labels are counted. Only fractions of an
+    element add up to a true size.
+    """
+    records, key = summary["classes"], size_key(summary)
+    if key and PRESETS[summary["parameters"]["preset"]].gives_fractions:
+        total = sum(record[key] for record in records)
+        return ((record[key] / total, record[key]) for record in records)
+    return ((record["share"], record.get(f"label_{key}")) for record in records)
 
 
-def _digits(size: float) -> str:
-    return f"{size:,.1f}" if size >= 10 else f"{size:.3g}"
+def size_key(summary: Mapping[str, Any]) -> str | None:
+    """The key of a class's size, where the input has a physical one."""
+    return next((key for key in _POWERS if key in summary["classes"][0]), None)
+
+
+def class_sizes(summary: Mapping[str, Any]) -> Iterator[tuple[float, str]]:
+    """Each class's share, and its size in words or ""."""
+    key = size_key(summary)
+    unit = f"{summary['image']['unit']}^{_POWERS[key]}" if key and _POWERS[key] else "ml"
+    for share, size in class_figures(summary):
+        digits = "" if size is None else f"{size:,.1f}" if size >= 10 else f"{size:.3g}"
+        yield share, digits and f"{digits} {unit}"

@@ -10,8 +10,9 @@ import numpy as np
 from fcmseg.base.image import Array, Scene
 from fcmseg.base.options import Options
 from fcmseg.engine.points import RowPoints
-from fcmseg.segmentation.classes import classes_wanted, fit_classes
+from fcmseg.segmentation.classes import fit_classes
 from fcmseg.segmentation.image_model import ImageModel
+from fcmseg.segmentation.resolving import classes_wanted
 
 _POOLED_VALUES = 1 << 22  # However many inputs there are, so that memory does not grow with them.
 _FEWEST_ROWS = 64

@@ -3,27 +3,23 @@
 from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fcmseg.base.errors import InputError
 from fcmseg.base.options import Options
-from fcmseg.base.progress import reached
-from fcmseg.base.summary import SUMMARY_NAME, Summary
 from fcmseg.batch.naming import is_folder
 from fcmseg.batch.runner import Outcome
-from fcmseg.load.names import is_zarr_name
+from fcmseg.results.catalog import Naming
 from fcmseg.results.folder import ResultFolder, with_maps
-from fcmseg.segmentation.sources import Sources, load_model
-
-if TYPE_CHECKING:
-    from fcmseg.segmentation.assignment import Assignment
+from fcmseg.run import find
+from fcmseg.segmentation.sources import Sources
 
 
 @dataclass(frozen=True)
 class SegmentTask:
     sources: Sources
     folder: Path
-    summary_name: str = SUMMARY_NAME
+    naming: Naming = Naming()  # noqa: RUF009 (frozen)
 
     @property
     def path(self) -> Path:
@@ -31,7 +27,7 @@ class SegmentTask:
 
     @property
     def summary_path(self) -> Path:
-        return self.folder / self.summary_name
+        return self.folder / self.naming.summary_name
 
 
 @dataclass(frozen=True)
@@ -61,27 +57,8 @@ class SegmentJob:
             origin["options"]["shared"] = self.shared.fingerprint
             sources = replace(sources, model={"model": self.shared.stored})
             options = replace(options, c=None)
-        place = ResultFolder(task.folder, origin, self.overwrite, self.inputs, task.summary_name)
+        place = ResultFolder(task.folder, origin, self.overwrite, self.inputs, task.naming)
         if summary := place.finished():
             return Outcome(task.path, "skipped", task.folder, summary, "already done")
-        if is_zarr_name(task.path):
-            from fcmseg.chunked.results import save_chunked
-
-            summary = save_chunked(sources, options, place, self.maps)
-            return Outcome(task.path, "done", task.folder, summary)
-        reached("reading", 0.0)
-        scene = sources.load(options)
-
-        # This brings numba, which the command has been loading while the file was read.
-        from fcmseg.segmentation.resolving import run_recipe
-
-        reached("clustering", 0.15)
-        model = None if sources.model is None else load_model(sources.model)
-        found = run_recipe(scene, options, model)
-        reached("writing", 0.6)
-        return Outcome(task.path, "done", task.folder, self.save(found, place))
-
-    def save(self, found: "Assignment", place: ResultFolder) -> Summary:
-        from fcmseg.results.result import save_result
-
-        return save_result(found, place, self.maps)
+        findings = find(sources, options)[0]
+        return Outcome(task.path, "done", task.folder, findings.save(place, self.maps))

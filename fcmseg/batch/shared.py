@@ -13,13 +13,16 @@ from functools import partial
 from typing import Any
 
 from fcmseg.base.errors import InputError, OptionError
+from fcmseg.base.fingerprints import fingerprint
 from fcmseg.base.options import Options
-from fcmseg.base.summary import checksum, fingerprint, read_summary
+from fcmseg.base.presets import PRESETS
+from fcmseg.base.summary import checksum, read_summary
 from fcmseg.batch.pooling import fit_pooled, mean_model, sample_size, sampled, variety
 from fcmseg.batch.runner import Outcome, Runner
 from fcmseg.batch.segmenting import SegmentTask, SharedModel
 from fcmseg.load.names import is_zarr_name
-from fcmseg.segmentation.resolving import resolve, run_recipe
+from fcmseg.run import assign, find
+from fcmseg.segmentation.resolving import resolve
 from fcmseg.segmentation.sources import load_model
 
 Found = list[tuple[SegmentTask, Any]]
@@ -40,7 +43,7 @@ def fit_shared(
     say(f"fitting one model to {len(origins)} inputs")
     forms = _each(run, partial(_form, options), [task for task, _ in origins])
     usable, preset = [task for task, _ in forms], _preset(forms, options)
-    if preset == "brain":
+    if preset and PRESETS[preset].gives_fractions:
         fits = _each(run, partial(_fit_one, options, None), usable)
         model = mean_model([load_model(summary) for _, summary in fits]) if fits else None
     elif template := _template(forms, options, run):
@@ -122,10 +125,10 @@ def _template(forms: Found, options: Options, run: Runner) -> dict[str, Any] | N
 def _fit_one(options: Options, value_range: Any, task: SegmentTask) -> dict[str, Any]:
     scene = task.sources.load(options)
     scene = replace(scene, image=replace(scene.image, value_range=value_range))
-    return {"model": run_recipe(scene, options).model.to_json()}
+    resolved = resolve(options, scene.image.kind, None, task.sources.given())
+    return {"model": assign(scene, resolved).model.to_json()}
 
 
 def _sample(options: Options, template: dict[str, Any], size: int, task: SegmentTask) -> Any:
-    scene = task.sources.load(options)
-    found = run_recipe(scene, replace(options, c=None), load_model(template))
+    found = find(replace(task.sources, model=template), replace(options, c=None))[0].found
     return sampled(found.points, size, options.seed)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fcmseg.base.errors import InputError, import_extra
+from fcmseg.base.errors import InputError, MaskNeededError, import_extra
 from fcmseg.base.image import Image, Mask, Scene
 from fcmseg.base.parallel import thread_count
 from fcmseg.brain.coverage import within_channels, without_ripples
@@ -42,9 +42,11 @@ def find_brain(scene: Scene, spacing: Sequence[float], trusted: bool) -> tuple[M
             inside = _extract(image, spacing) & (True if image.valid is None else image.valid)
             notes.append("the brain was extracted from the head by deepbet")
         elif inside[bounding_box(inside)].mean() > 0.97:
-            raise InputError(f"it has no background, so it is no stripped brain: {_OTHER_WAYS}")
+            raise MaskNeededError(
+                f"it has no background, so it is no stripped brain: {_OTHER_WAYS}"
+            )
     elif not trusted and _is_head(image, inside, spacing):
-        raise InputError(
+        raise MaskNeededError(
             "the mask seems to hold scalp or skull: give a tighter --mask, or add --contrast to "
             "use this one as it is"
         )
@@ -71,14 +73,14 @@ def _extract(image: Image, spacing: Sequence[float]) -> Mask:
     """Run deepbet, which was trained on whole T1-weighted heads."""
     lengths = np.multiply(image.shape, spacing)
     if image.affine is None or len(lengths) != 3 or lengths.min() < _WHOLE_HEAD_MM:
-        raise InputError(
+        raise MaskNeededError(
             f"it seems to show skull or scalp, and too little of the head to extract the brain: "
             f"{_OTHER_WAYS}. {_IF_STRIPPED}"
         )
     try:
         deepbet = import_extra("deepbet", "brain", "extracting the brain")
     except ImportError as error:
-        raise InputError(
+        raise MaskNeededError(
             f"it seems to be a head with its skull. Either {_OTHER_WAYS}; {error}. {_IF_STRIPPED}"
         ) from error
     import nibabel
@@ -92,5 +94,5 @@ def _extract(image: Image, spacing: Sequence[float]) -> Mask:
     except (AssertionError, ValueError):  # How deepbet says that it found nothing.
         brain = np.zeros(image.shape, bool)
     if _milliliters(brain, spacing) < _BRAIN_ML[0] or _is_head(image, brain, spacing):
-        raise InputError(f"no brain could be extracted from it: {_OTHER_WAYS}. {_IF_STRIPPED}")
+        raise MaskNeededError(f"no brain could be extracted from it: {_OTHER_WAYS}. {_IF_STRIPPED}")
     return brain

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcmseg.base.errors import InputError
+from fcmseg.base.errors import InputError, MaskNeededError
 from fcmseg.base.image import Array, Mask
 from fcmseg.spatial.samples import Lattice
 
@@ -134,7 +134,7 @@ def name_tissues(anatomy: Anatomy, contrast: str | None) -> tuple[Order, str | N
             return order, contrast, []
         return order, contrast, [f"it does not look like {contrast}: check the tissues' names"]
     if reading is None:
-        raise InputError(
+        raise MaskNeededError(
             "its tissues cannot be named with confidence. If it is a stripped brain, say which "
             "--contrast it has (t1, t2, pd or flair); if it shows more, give a brain mask with "
             "--mask; if it is no brain, use --preset plain"

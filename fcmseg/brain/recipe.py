@@ -8,6 +8,7 @@ import numpy as np
 
 from fcmseg.base.errors import InputError, OptionError
 from fcmseg.base.image import Array, Scene
+from fcmseg.base.methods import METHODS
 from fcmseg.base.options import Options
 from fcmseg.brain.bone import without_bone
 from fcmseg.brain.crop import Crop
@@ -21,8 +22,9 @@ from fcmseg.engine.points import RowPoints
 from fcmseg.features.space import FeatureSpace
 from fcmseg.maps.layout import MaskLayout
 from fcmseg.segmentation.assignment import Assignment
-from fcmseg.segmentation.classes import applied, classes_wanted, fit_classes
+from fcmseg.segmentation.classes import applied, fit_classes
 from fcmseg.segmentation.image_model import ImageModel
+from fcmseg.segmentation.resolving import classes_wanted
 from fcmseg.spatial.peaks import clustering_weights, nearest
 
 _BONE_NOTE = "a rim that is darker than any tissue was taken for bone, and left out"
@@ -30,7 +32,9 @@ _BONE_NOTE = "a rim that is darker than any tissue was taken for bone, and left 
 
 def segment_brain(scene: Scene, options: Options, stored: ImageModel | None) -> Assignment:
     image = scene.image
-    options = replace(options, m=options.m or (None if options.method == "gmm" else 2))
+    options = replace(
+        options, m=options.m or (None if METHODS[options.method or "fcm"].is_mixture else 2)
+    )
     _check(scene, options, stored)
     spacing = image.spacing or (1.0,) * len(image.shape)
     smoothing = 1.0 if options.smooth is None else float(options.smooth)
@@ -76,7 +80,7 @@ def segment_brain(scene: Scene, options: Options, stored: ImageModel | None) -> 
 
 def _unmixes(options: Options) -> bool:
     """Whether soft values are tissue fractions. Another rule gives the memberships it asks for."""
-    return options.method in (None, "fcm") and options.m == 2
+    return METHODS[options.method or "fcm"].is_plain and options.m == 2
 
 
 def _check(scene: Scene, options: Options, stored: ImageModel | None) -> None:

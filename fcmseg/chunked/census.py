@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fcmseg.base.fingerprints import fingerprint
 from fcmseg.base.image import Array
-from fcmseg.base.summary import fingerprint
 from fcmseg.chunked.volume import Tile
 from fcmseg.features.distinct import can_tabulate, tabulate
 from fcmseg.maps.layout import MaskLayout

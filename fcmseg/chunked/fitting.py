@@ -1,4 +1,4 @@
-"""The `photo` and `plain` recipes on a volume that is never in memory as a whole."""
+"""The points of a volume that is never in memory as a whole, for the usual fit."""
 
 import operator
 from collections.abc import Callable
@@ -8,10 +8,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from fcmseg.base.errors import InputError, OptionError
 from fcmseg.base.image import Image, Scene
-from fcmseg.base.options import Options, flag
-from fcmseg.base.parallel import memory_budget
+from fcmseg.base.options import Options
 from fcmseg.chunked.census import Census
 from fcmseg.chunked.tasks import Record, reporting
 from fcmseg.chunked.volume import Tile, Volume, has_points
@@ -21,15 +19,11 @@ from fcmseg.features.space import FeatureSpace
 from fcmseg.load import load_image
 from fcmseg.maps.layout import Layout, TableLayout
 from fcmseg.segmentation.assignment import Assignment
-from fcmseg.segmentation.classes import applied, classes_wanted, fit_classes, misfit_notes
 from fcmseg.segmentation.image_model import ImageModel
-from fcmseg.segmentation.values import space_for
+from fcmseg.segmentation.resolving import classes_wanted
+from fcmseg.segmentation.values import choose_space, classify, require_elements
 
 _HELD_BYTES = 1 << 27  # Values that cannot be tabulated are read once and held, up to this size.
-_WHOLE_BYTES_A_VALUE = 48  # What smoothing or a bias field holds at most.
-# Options under which each element stands alone. Any other needs its neighbors.
-_ELEMENTWISE = {"c", "m", "method", "preset", "space", "margin", "seed", "channel_axis"}
-_ELEMENTWISE |= {"bands", "standardize"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,53 +101,19 @@ def _either_or_both(combine: Callable[[Any, Any], Any], first: list[Any], second
     return [reduce(combine, both)] if (both := first + second) else []
 
 
-def needs_whole(volume: Volume, options: Options, has_priors: bool) -> bool:
-    """Whether the options look at neighbors. Raises if the volume is too large for that."""
-    given = {name: value for name, value in options.given().items() if name not in _ELEMENTWISE}
-    flags = [flag(name) for name, value in given.items() if value and value != "color"]
-    flags += ["--preset brain"] * (options.preset == "brain") + ["--priors"] * has_priors
-    # A picture's range comes from all its channels, and tiles hold only the chosen ones.
-    flags += ["--bands"] * bool(options.bands and volume.cutter.is_picture)
-    needed = _WHOLE_BYTES_A_VALUE * volume.image.data.size
-    if flags and needed > memory_budget():
-        raise OptionError(
-            f"{' and '.join(flags)} cannot work chunk by chunk, and this volume is too large to "
-            f"hold whole: do without, crop it, or allow --max-memory {needed // 2**30 + 1}G"
-        )
-    return bool(flags)
-
-
-def fit_volume(volume: Volume, options: Options, model: ImageModel | None) -> Fit:
+def fit_volume(volume: Volume, options: Options, stored: ImageModel | None) -> Fit:
     """Fit a model, unless one is given. `options` must be resolved."""
     with reporting("reading", 0.0, 0.15):
         census = volume.fold(Census.of, operator.add)
-    if not census.count:
-        raise InputError("nothing is left to segment: all is transparent, NaN or masked out")
-    model = model and replace(model, settings={**model.settings, **options.settings()})
+    require_elements(census.count > 0)
     ranged = _with_range(volume.image, census)
-    space = model.space.adapted_to(ranged) if model else space_for(ranged, options)
-    clusters = classes_wanted(options)
-
+    image = replace(volume.image, value_range=ranged.value_range)
+    color_rows = partial(_rows, volume, census, clusters=classes_wanted(options))
     with reporting("clustering", 0.15, 0.3):
-        if options.standardize and not model:
-            space = space.standardized(_rows(volume, census, space, clusters)[1].survey)
-        layout, points = _rows(volume, census, space, clusters)
-        fitted, details, notes = (
-            (applied(model, points), {}, misfit_notes(model, points))
-            if model
-            else fit_classes(points, space, options)
-        )
-    found = Assignment(
-        image=replace(volume.image, value_range=ranged.value_range),
-        layout=layout,
-        points=points,
-        model=fitted,
-        centers=space.decode(fitted.centers),
-        margin=options.margin,
-        details=details,
-        notes=notes,
-    )
-    return Fit(volume, census, Assigner(replace(fitted, history=()), space, options.margin), found)
+        space = choose_space(ranged, color_rows, options, stored)
+        found = classify(image, *color_rows(space), space, options, stored)
+    assign = Assigner(replace(found.model, history=()), space, options.margin)
+    return Fit(volume, census, assign, found)
 
 
 def _rows(

@@ -8,9 +8,9 @@ from typing import Any, cast
 import dask.array as da
 import numpy as np
 
-from fcmseg.base.errors import InputError
+from fcmseg.base.errors import InputError, OptionError
 from fcmseg.base.image import Array, Image
-from fcmseg.base.options import Options
+from fcmseg.base.options import OPTIONS, Options, flag
 from fcmseg.base.parallel import DEFAULT_MEMORY, memory_budget
 from fcmseg.chunked.tiling import Region, Shape, grown, shifted, shrunk
 from fcmseg.chunked.volume import Cutter, Volume
@@ -19,12 +19,14 @@ from fcmseg.load.arrays import channels_last, check_real
 from fcmseg.load.faults import another_grid, reading
 from fcmseg.load.limits import describe_shape
 from fcmseg.load.zarr import Stored, open_beside, open_zarr, spaced
+from fcmseg.segmentation.resolving import preset_of
 from fcmseg.segmentation.sources import Sources, is_dask, is_zarr
 
 _TILE_VALUES = 1 << 21
 _SLAB_BYTES = 1 << 26  # A larger chunk is decoded anew for each part of this size.
 _ENOUGH_TASKS, _MOST_TILES_A_TASK = 64, 16  # A scheduler spends milliseconds on each task.
 _WORK_A_VALUE = 32  # Bytes: a tile, its rows' numbers, and a few float maps with their encoding.
+_WHOLE_BYTES_A_VALUE = 48  # What smoothing or a bias field holds at most.
 _CHUNK_SHARE = 0.55  # Of the budget. The rest goes to Python's libraries and to the tile.
 
 
@@ -57,6 +59,21 @@ def open_volume(sources: Sources, options: Options) -> Volume:
         tilers.append(partial(_in_chunks, array if by_tile else chunked[-1], tile))
     image = replace(image, data=stand_in, kind=probe.kind)
     return Volume(image, chunked, list(tilers), cutter, bytes_each)
+
+
+def needs_whole(volume: Volume, options: Options) -> bool:
+    """Whether the resolved options look at neighbors. Raises if the volume is too large then."""
+    flags = [flag(name) for name in options.active() if OPTIONS[name].needs_neighbors]
+    flags += [] if preset_of(options).works_in_chunks else [f"--preset {options.preset}"]
+    # A picture's range comes from all its channels, and tiles hold only the chosen ones.
+    flags += ["--bands"] * bool(options.bands and volume.cutter.is_picture)
+    needed = _WHOLE_BYTES_A_VALUE * volume.image.data.size
+    if flags and needed > memory_budget():
+        raise OptionError(
+            f"{' and '.join(flags)} cannot work chunk by chunk, and this volume is too large to "
+            f"hold whole: do without, crop it, or allow --max-memory {needed // 2**30 + 1}G"
+        )
+    return bool(flags)
 
 
 def _dask_image(values: da.Array, channel_axis: int | None) -> Image:

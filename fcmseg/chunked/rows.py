@@ -14,7 +14,7 @@ import numpy as np
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array
 from fcmseg.chunked.tasks import Corner, Record, compute, fold
-from fcmseg.engine.points import Block, Points, RowPoints, as_matrix
+from fcmseg.engine.points import Block, ForeignRows, Points, RowPoints, as_matrix
 
 _MOST_TASK_VALUES = 1 << 24
 
@@ -39,7 +39,15 @@ class TablePoints(Points):
         return reduce(combine, fold(of_chunk, operator.add, self.arrays, bytes_each))
 
 
-def table_points(X: da.Array, weights: Any, clusters: int) -> TablePoints:
+@dataclass(frozen=True)
+class DaskRows(ForeignRows):
+    X: da.Array
+
+    def points(self, weights: Any, clusters: int) -> TablePoints:
+        return _table_points(self.X, weights, clusters)
+
+
+def _table_points(X: da.Array, weights: Any, clusters: int) -> TablePoints:
     """Check the shapes of what a user passed, without computing more than their lengths."""
     X = _as_table(X, "X")
     count, dimension = X.shape

@@ -12,11 +12,13 @@ from fcmseg.chunked.tasks import reporting
 from fcmseg.chunked.thumbnail import Piece, Thumbnail
 from fcmseg.chunked.volume import Tile, has_points
 from fcmseg.maps.ranking import Ranking
+from fcmseg.results.catalog import MAPS, Map, Naming
 from fcmseg.results.describe import describe
-from fcmseg.results.folder import ResultFolder
-from fcmseg.results.outputs import maps_to_save, overview_of, write_outputs
-from fcmseg.write.png import encode_png
+from fcmseg.results.makers import encode_overview
+from fcmseg.results.outputs import write_outputs
 from fcmseg.write.zarr import ZarrMap, create_map
+
+_OVERVIEW = MAPS["overview"]
 
 
 @dataclass(frozen=True)
@@ -30,28 +32,13 @@ class _Tally:
         return _Tally(self.totals + other.totals, self.pieces + other.pieces)
 
 
-def save_volume(fit: Fit, place: ResultFolder, chosen: tuple[str, ...]) -> Summary:
-    """Write the chosen maps and the summary, whole or not at all, and return the summary."""
-    maps, summary = maps_to_save(fit.found, chosen), Summary()
-
-    def fill(folder: Path) -> None:
-        described, overview = finish(fit, maps, folder)
-        summary.update(described)
-        if overview is not None:
-            (folder / "overview.png").write_bytes(overview)
-        for torn in list(folder.rglob("*.partial")):  # Zarr's, from a worker that died writing.
-            torn.unlink()
-
-    return place.write(summary, fill)
-
-
-def finish(fit: Fit, maps: list[str], folder: Path = Path()) -> tuple[Summary, bytes | None]:
+def finish(fit: Fit, maps: list[Map], folder: Path = Path()) -> tuple[Summary, bytes | None]:
     """Write any maps. Returns the summary's body and, if it is among `maps`, the overview."""
     if not (maps or fit.is_streamed):
         return describe(fit.found), None
     assign, image, c = fit.assign, fit.found.image, fit.found.model.c
-    thumbnail = Thumbnail.of(image, fit.census) if "overview" in maps else None
-    maps = [name for name in maps if name != "overview"]
+    thumbnail = Thumbnail.of(image, fit.census) if _OVERVIEW in maps else None
+    maps = [one for one in maps if one is not _OVERVIEW]
     targets = _create(fit, maps, folder)
 
     def visit(tile: Tile) -> _Tally:
@@ -62,7 +49,7 @@ def finish(fit: Fit, maps: list[str], folder: Path = Path()) -> tuple[Summary, b
         def put(stem: Path, values: Array, _: Image) -> None:
             targets[stem.name].put(tile.region, values)
 
-        write_outputs(found, {}, maps, Path(), put)
+        write_outputs(found, {}, maps, Path(), Naming(), put)
         ranking = found.ranking
         totals = np.hstack([ranking.label_totals, ranking.soft_totals, ranking.between_total])
         return _Tally(totals, thumbnail.pieces_in(tile) if thumbnail else [])
@@ -74,10 +61,10 @@ def finish(fit: Fit, maps: list[str], folder: Path = Path()) -> tuple[Summary, b
     summary = describe(fit.found, added_up if fit.is_streamed else None)
     if thumbnail is None:
         return summary, None
-    return summary, encode_png(overview_of(assign(thumbnail.joined(tally.pieces, image)), summary))
+    return summary, encode_overview(assign(thumbnail.joined(tally.pieces, image)), summary)
 
 
-def _create(fit: Fit, maps: list[str], folder: Path) -> dict[str, ZarrMap]:
+def _create(fit: Fit, maps: list[Map], folder: Path) -> dict[str, ZarrMap]:
     """Empty maps with a chunk for each tile. Those of one element tell their names and types."""
     image, targets = fit.found.image, {}
 
@@ -87,5 +74,7 @@ def _create(fit: Fit, maps: list[str], folder: Path) -> dict[str, ZarrMap]:
         )
 
     element = np.full((1, image.channels), fit.census.extremes[0])
-    write_outputs(fit.assign(Scene(replace(image, data=element))), {}, maps, folder, create)
+    write_outputs(
+        fit.assign(Scene(replace(image, data=element))), {}, maps, folder, Naming(), create
+    )
     return targets

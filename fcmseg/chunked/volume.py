@@ -41,7 +41,7 @@ class Cutter:
         beside = list(zip(self.roles, others, strict=True))
         channels = [other for role, other in beside if role == "channel"]
         values = values[..., 0] if self.is_picture and values.shape[-1] == 1 else values
-        options = Options(channel_axis=None if self.is_picture else -1)
+        options = Options(channel_axis=None if self.is_picture else -1, bands=self.bands)
         image = replace(Sources(values, channels).load(options).image, format="zarr")
         masks = {
             role: load_mask(other, image, allow_empty=True)

@@ -1,13 +1,20 @@
 """`fcmseg bids`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from fcmseg.base.errors import InputError, OptionError
-from fcmseg.cli.common import PATH, WithSwitches, overwrite_option, warm_up, working_command
+from fcmseg.base.errors import InputError
+from fcmseg.base.presets import PRESETS
+from fcmseg.cli.common import (
+    PATH,
+    PIPELINE,
+    WithSwitches,
+    overwrite_option,
+    warm_up,
+    working_command,
+)
 from fcmseg.cli.console import Console
 from fcmseg.cli.report import show_study
 from fcmseg.cli.segment import run_tasks, scheduler_option
@@ -39,7 +46,7 @@ class _WithLabels(WithSwitches):
     *_LABEL_OPTIONS, "labels", metavar="LABEL...", multiple=True, help="Only these participants."
 )
 @click.option("--masks", type=PATH, metavar="DIR", help="A derivative dataset with brain masks.")
-@shaping_options
+@shaping_options(PRESETS["brain"].accepts - {"c", "preset"})
 @scheduler_option
 @overwrite_option
 @working_command
@@ -55,11 +62,9 @@ def bids(
     **given: Any,
 ) -> None:
     """Write each T1w scan's tissue maps (participant), or the table and report of all (group)."""
-    options = options_from(given)
-    if options.c not in (None, 3) or options.preset not in (None, "brain"):
-        raise OptionError("BIDS derivatives hold the three tissues: leave out --c and --preset")
+    options = options_from({**given, "preset": "brain"})
     if level == "participant":
-        warm_up("fcmseg.api")
+        warm_up(*PIPELINE)
 
     from fcmseg.batch.bids.dataset import (
         check_destination,
@@ -87,7 +92,6 @@ def bids(
     elif tasks:
         if masks and not masks.is_dir():
             raise InputError(f"{masks}: there is no such folder; check --masks")
-        options = replace(options, preset="brain", c=None)
         job = BidsJob(options, MAPS, overwrite, Inputs(scans), dataset=dataset, masks=masks)
         describe_dataset(out)
         record_failures(out, run_tasks(console, tasks, job, scheduler), masks or dataset)

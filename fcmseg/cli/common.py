@@ -11,15 +11,15 @@ from typing import Any
 import click
 
 from fcmseg.base.errors import FcmsegError, OptionError
-from fcmseg.base.options import parse_bytes
+from fcmseg.base.parsing import parse_bytes
 from fcmseg.base.progress import on_first_compile
 from fcmseg.cli.console import Console
 
 Command = Callable[..., Any]
 
-_SWITCHES = ("--smooth", "--bias", "--dither")
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
+PIPELINE = ("fcmseg.segmentation.values", "fcmseg.results.findings")
 DEFAULT_OUT = Path("fcmseg-out")
 PATH = click.Path(path_type=Path, readable=False)  # A missing input fails alone, with exit 1.
 
@@ -34,12 +34,13 @@ class WithSwitches(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         args = list(args)
+        switches = {name for one in self.params if _is_switch(one) for name in one.opts}
         for place, (word, after) in enumerate(zip(args, [*args[1:], ""], strict=False)):
             if word == "--":
                 break
-            if word in _SWITCHES and not re.fullmatch(_NUMBER, after):
+            if word in switches and not re.fullmatch(_NUMBER, after):
                 args[place] = f"{word}=on"
-            elif word in _SWITCHES and Path(after).exists():
+            elif word in switches and Path(after).exists():
                 raise click.UsageError(
                     f"{after} may be a number or an input: write {word}={after} or ./{after}", ctx
                 )
@@ -48,6 +49,10 @@ class WithSwitches(click.Command):
 
 def on_or_number(word: str) -> bool | float:
     return word == "on" or float(word)
+
+
+def _is_switch(parameter: click.Parameter) -> bool:
+    return getattr(parameter.type, "func", None) is on_or_number
 
 
 def working_command(function: Command) -> Command:
@@ -90,8 +95,8 @@ def working_command(function: Command) -> Command:
     return command
 
 
-def warm_up(module: str) -> None:
-    """Import `module` and numba on another thread, while this one reads the input."""
+def warm_up(*modules: str) -> None:
+    """Import `modules` and numba on another thread, while this one reads the input."""
     import numpy  # noqa: F401 (both threads need it at once)
 
     from fcmseg.base.parallel import in_background
@@ -99,7 +104,8 @@ def warm_up(module: str) -> None:
     def load() -> None:
         from fcmseg.base.jit import start_runtime
 
-        importlib.import_module(module)
+        for module in modules:
+            importlib.import_module(module)
         start_runtime()
 
     in_background(load)

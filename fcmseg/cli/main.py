@@ -58,6 +58,7 @@ def run() -> NoReturn:
     """The entry point, which trims what Python itself adds to a short run."""
     # The work runs on fcmseg's own threads; OpenBLAS's would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("ZARR_ASYNC__CONCURRENCY", "1")  # Likewise: tiles run side by side.
     # Importing numba makes several hundred thousand objects, and no garbage.
     gc.set_threshold(500_000)
     _share_one_heap()

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fcmseg.base.errors import OptionError
-from fcmseg.base.options import MAPS, parse_maps
+from fcmseg.base.presets import PRESETS
 from fcmseg.cli.common import (
     DEFAULT_OUT,
     PATH,
+    PIPELINE,
     WithSwitches,
     overwrite_option,
     warm_up,
@@ -21,10 +22,13 @@ from fcmseg.cli.common import (
 from fcmseg.cli.console import Console
 from fcmseg.cli.report import show_study
 from fcmseg.cli.shaping import options_from, shaping_options
+from fcmseg.results.catalog import MAPS, parse_maps
 
 if TYPE_CHECKING:
     from fcmseg.batch.runner import Outcome, Runner
     from fcmseg.batch.segmenting import SegmentJob, SegmentTask
+
+_SHOWN = 4  # Values of a center.
 
 scheduler_option = click.option(
     "--scheduler",
@@ -35,7 +39,7 @@ scheduler_option = click.option(
 
 @click.command(cls=WithSwitches, short_help="Segment images (the default command).")
 @click.argument("paths", metavar="INPUT...", nargs=-1, type=PATH)
-@shaping_options
+@shaping_options()
 @click.option("--mask", type=PATH, metavar="FILE", help="Segment only where this is set.")
 @click.option("--exclude", type=PATH, metavar="FILE", help="Leave out where this is set.")
 @click.option(
@@ -82,7 +86,7 @@ def segment(
         raise OptionError("name an INPUT, or a table of them with --inputs")
     if shared and beside["model"]:
         raise OptionError("--shared fits a model and --model gives one: choose either")
-    warm_up("fcmseg.api")
+    warm_up(*PIPELINE)
 
     from fcmseg.batch.segmenting import SegmentJob
     from fcmseg.write.staging import Inputs
@@ -158,19 +162,21 @@ def run_tasks(
 
 
 def _table(outcome: "Outcome") -> str:
-    from fcmseg.base.summary import class_size
+    from fcmseg.base.summary import class_sizes
 
     summary = outcome.summary
     width = max(len(record["name"]) for record in summary["classes"])
     lines = [f"{outcome.path} -> {outcome.output}/"]
-    for record in summary["classes"]:
+    for record, (share, size) in zip(summary["classes"], class_sizes(summary), strict=True):
         if color := record.get("color"):
             red, green, blue = bytes.fromhex(color[1:])
             color = f"{click.style('    ', bg=(red, green, blue))} {color}  "
-        line = f"  {record['name']:>{width}}  {color or ''}{record['share']:6.1%}"
-        if size := class_size(summary, record):
+        line = f"  {record['name']:>{width}}  {color or ''}{share:6.1%}"
+        if size:
             line += f"  {size:>12}"
-        if summary["parameters"]["preset"] != "photo":
-            line += "  center " + " ".join(f"{value:.5g}" for value in record["center"][:4])
+        if PRESETS[summary["parameters"]["preset"]].space == "values":
+            line += "  center " + " ".join(f"{value:.5g}" for value in record["center"][:_SHOWN])
+            if (more := len(record["center"]) - _SHOWN) > 0:
+                line += f" and {more} more"
         lines.append(line)
     return "\n".join([*lines, f"  between classes: {summary['between_share']:.1%}"])

@@ -1,72 +1,46 @@
 """The command's options that shape a segmentation: one for each field of `Options`."""
 
+from collections.abc import Callable, Collection
 from typing import Any
 
 import click
 
 from fcmseg.base.errors import OptionError
-from fcmseg.base.options import CONTRASTS, METHODS, PRESETS, SPACES, Options
-from fcmseg.cli.common import Command, on_or_number, seed_option
+from fcmseg.base.options import OPTIONS, Option, Options, flag
+from fcmseg.cli.common import Command, on_or_number
 
 
-def _one_of(choices: tuple[str, ...]) -> click.Choice:
-    return click.Choice(choices, case_sensitive=False)
+def shaping_options(names: Collection[str] = OPTIONS) -> Callable[[Command], Command]:
+    """Add these options to a command of the class `WithSwitches`."""
+
+    def add(command: Command) -> Command:
+        for name, option in reversed(OPTIONS.items()):
+            if name in names and option.is_switch:
+                text = "Turn that off where it is the default, as for brains."
+                command = click.option(flag(f"no_{name}"), is_flag=True, help=text)(command)
+            if name in names:
+                flags = [flag(name), *["-c"] * (name == "c")]
+                command = click.option(*flags, **_for_click(option))(command)
+        return command
+
+    return add
 
 
-_OPTIONS = [
-    click.option(
-        "--c", "-c", metavar="N|auto|LO-HI", help="Classes. [default: 5 for photos, else 3]"
-    ),
-    click.option("--m", type=float, metavar="M", help="Fuzziness; 1 is k-means. [default: 2]"),
-    click.option("--method", type=_one_of(METHODS), help="[default: fcm]"),
-    click.option("--preset", type=_one_of(PRESETS), help="[default: by the kind of input]"),
-    click.option("--space", type=_one_of(SPACES), help="Color space. [default: lab for photos]"),
-    click.option(
-        "--features",
-        metavar="A,B:W,...",
-        help="Among color, texture and xy, with weights such as xy:0.3. [default: color]",
-    ),
-    click.option("--bands", metavar="1,2,5-7", help="Use only these channels, counted from 1."),
-    click.option(
-        "--standardize", is_flag=True, default=None, help="Give every channel the same spread."
-    ),
-    click.option(
-        "--min-size", type=int, metavar="N", help="Absorb regions of fewer pixels or voxels."
-    ),
-    click.option(
-        "--smooth", type=on_or_number, metavar="[S]", help="Suppress noise; S=1 is usual."
-    ),
-    click.option(
-        "--bias", type=on_or_number, metavar="[MM]", help="Even out shading of this scale."
-    ),
-    click.option("--no-smooth", is_flag=True, help="Under the brain preset, leave the noise."),
-    click.option("--no-bias", is_flag=True, help="Under the brain preset, leave the bias field."),
-    click.option("--contrast", type=_one_of(CONTRASTS), help="A brain scan's. [default: detected]"),
-    click.option(
-        "--margin",
-        type=float,
-        default=0.2,
-        help="Soft values this close are between classes. [default: 0.2]",
-    ),
-    click.option(
-        "--channel-axis", type=int, metavar="N", help="The input's axis that holds channels."
-    ),
-    seed_option,
-]
-
-
-def shaping_options(command: Command) -> Command:
-    """Add the options to a command of the class `WithSwitches`."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+def _for_click(option: Option) -> dict[str, Any]:
+    shown = {"default": option.default, "metavar": option.metavar, "help": option.help}
+    if not callable(option.kind):
+        return {**shown, "type": click.Choice(tuple(option.kind), case_sensitive=False)}
+    if option.kind is bool:
+        return {**shown, "is_flag": True}
+    plain = option.kind if option.kind in (int, float) else str
+    return {**shown, "type": on_or_number if option.is_switch else plain}
 
 
 def options_from(given: dict[str, Any]) -> Options:
     """Check what click passes for these options."""
-    for switch in ("smooth", "bias"):
-        if given.pop(f"no_{switch}"):
-            if given[switch] is not None:
-                raise OptionError(f"--{switch} and --no-{switch} contradict each other")
-            given[switch] = False
+    for name, option in OPTIONS.items():
+        if option.is_switch and given.pop(f"no_{name}", False):
+            if given[name] is not None:
+                raise OptionError(f"{flag(name)} and {flag(f'no_{name}')} contradict each other")
+            given[name] = False
     return Options(**given)

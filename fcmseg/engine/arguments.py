@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from fcmseg.base.errors import InputError, OptionError, TooFewPointsError
 from fcmseg.base.image import Array
-from fcmseg.base.options import METHODS, check_fuzzifier, check_number
+from fcmseg.base.parsing import check_number
 from fcmseg.engine.points import Points, RowPoints
 
 _KINDS = {"c": int, "m": float, "n_init": int, "tol": float, "max_iter": int, "seed": int}
@@ -20,12 +20,6 @@ def check_numbers(**options: Any) -> None:
     for name, value in options.items():
         if value is not None or name not in _OPTIONAL:
             check_number(name, value, _KINDS[name], int(name in _FROM_ONE))
-
-
-def check_method(method: Any, m: float | None) -> None:
-    if method not in METHODS:
-        raise OptionError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
-    check_fuzzifier(method, m)
 
 
 def check_model(model: Any, *kinds: type) -> None:

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 
 from fcmseg.base.errors import OptionError, TooFewPointsError
 from fcmseg.base.image import Array
+from fcmseg.base.methods import MethodName
 from fcmseg.base.parallel import limits
 from fcmseg.engine.arguments import check_numbers
-from fcmseg.engine.clusters import Method, Model
 from fcmseg.engine.fit import cluster
+from fcmseg.engine.model import Model
 from fcmseg.engine.points import Points, as_points
 from fcmseg.engine.silhouette import mean_silhouettes
 from fcmseg.engine.validity import validity
@@ -53,7 +54,7 @@ def choose_c(
     candidates: Iterable[int] = range(2, 11),
     *,
     m: float | None = None,
-    method: Method = "fcm",
+    method: MethodName = "fcm",
     weights: ArrayLike | None = None,
     silhouettes: bool = True,
     seed: int = 0,

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,12 +10,11 @@ from numpy.typing import ArrayLike
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array
 from fcmseg.base.lazy import cached
+from fcmseg.base.methods import METHODS, Method, MethodName
 from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.engine import kernel
 from fcmseg.engine.points import Block, RowPoints, as_matrix
 from fcmseg.engine.survey import Frame, refuse_non_finite
-
-Method = Literal["fcm", "pcm", "gk", "gmm"]
 
 _ROUND, _NO_TERMS = np.empty((0, 0, 0)), np.empty(0)
 _NO_OUTPUT = {np.dtype(dtype): np.empty((0, 0), dtype) for dtype in (np.float32, np.float64)}
@@ -43,7 +41,7 @@ class Clusters:
         The mixing proportions, under "gmm".
     """
 
-    method: Method = "fcm"
+    method: MethodName = "fcm"
     m: float
     centers: Array
     spreads: Array | None = None
@@ -53,6 +51,10 @@ class Clusters:
     @property
     def c(self) -> int:
         return len(self.centers)
+
+    @property
+    def traits(self) -> Method:
+        return METHODS[self.method]
 
     @cached
     def factors(self) -> tuple[Array, Array, Array]:
@@ -110,7 +112,7 @@ class Clusters:
 
         def sums(block: Block) -> Array:
             record = sweep(block, None)
-            if self.method == "gmm":
+            if self.traits.is_mixture:
                 return record
             record[0, kernel.OBJECTIVE] *= squared_unit
             if costs:
@@ -135,10 +137,10 @@ class Clusters:
         return values
 
     def _distance_unit(self, frame: Frame) -> float:
-        return 1.0 if self.method == "gmm" else 1 / frame.scale
+        return 1.0 if self.traits.is_mixture else 1 / frame.scale
 
     def _own_frame(self) -> Frame:
-        reach = 0.0 if self.spreads is None or self.method == "gmm" else self.spreads.max() ** 0.5
+        reach = 0.0 if self.spreads is None or self.traits.is_mixture else self.spreads.max() ** 0.5
         return Frame.around(self.centers.min(axis=0) - reach, self.centers.max(axis=0) + reach)
 
     def _sweeper(self, frame: Frame, task: int) -> Callable[[Block, Array | None], Array]:
@@ -157,7 +159,7 @@ class Clusters:
     def _rule(self, scale: float) -> tuple[int, Array, Array]:
         """The kernel's membership rule, whitening and terms, for data times `scale`."""
         rule = kernel.HARD if self.m == 1 else kernel.FUZZY
-        if self.method == "pcm":
+        if self.traits.gives_typicalities:
             assert self.spreads is not None
             return kernel.POSSIBILISTIC, _ROUND, self.spreads * scale**2
         if self.covariances is None:
@@ -195,43 +197,6 @@ class Clusters:
 
         map_blocks(fill, points.slices)
         return out
-
-
-@dataclass(frozen=True, eq=False)
-class Iteration:
-    """The centers after one iteration, and the objective there."""
-
-    centers: Array
-    objective: float
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Model(Clusters):
-    """Fitted clusters.
-
-    Attributes
-    ----------
-    objective
-        J at the centers; under "gmm", the negative log-likelihood.
-    converged
-        Whether the fit stopped because the centers came to rest.
-    history
-        The centers and the objective after each iteration on the full data.
-    """
-
-    objective: float
-    converged: bool
-    history: tuple[Iteration, ...] = ()
-
-    @property
-    def n_iter(self) -> int:
-        return len(self.history)
-
-    def __repr__(self) -> str:
-        return (
-            f"{type(self).__name__}(method={self.method!r}, c={self.c}, m={self.m:g}, "
-            f"objective={self.objective:.6g}, n_iter={self.n_iter}, converged={self.converged})"
-        )
 
 
 def as_shares(typicalities: Array) -> Array:

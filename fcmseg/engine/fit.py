@@ -2,14 +2,15 @@
 
 from numpy.typing import ArrayLike
 
+from fcmseg.base.methods import METHODS, MethodName, check_method
 from fcmseg.base.parallel import limits
 from fcmseg.engine import arguments
 from fcmseg.engine.align import sorted_order
-from fcmseg.engine.clusters import Method, Model
 from fcmseg.engine.fuzzifier import Route, fit_apart, warn_if_coincident
+from fcmseg.engine.model import Model, reordered
 from fcmseg.engine.points import Points, as_matrix, as_points
 from fcmseg.engine.routes import GivenStart, Search
-from fcmseg.engine.solver import Schedule, reordered
+from fcmseg.engine.solver import Schedule
 from fcmseg.engine.starts import require_distinct
 
 
@@ -18,7 +19,7 @@ def cluster(
     c: int | None = None,
     *,
     m: float | None = None,
-    method: Method = "fcm",
+    method: MethodName = "fcm",
     init: ArrayLike | None = None,
     n_init: int | None = None,
     weights: ArrayLike | None = None,
@@ -71,7 +72,7 @@ def cluster(
     [[0.998], [11.002]]
     """
     arguments.check_numbers(m=m, n_init=n_init, tol=tol, max_iter=max_iter, seed=seed)
-    arguments.check_method(method, m)
+    check_method(method, m)
     given = None if init is None else as_matrix(init, "init")
     c = arguments.clusters_in(given, as_points(X)) if c is None else c
     arguments.check_numbers(c=c)
@@ -95,10 +96,10 @@ def cluster(
             are_equal = are_centers and len({row.tobytes() for row in given}) < c
             as_asked = tol == 0 or max_iter == 0 or are_equal or not schedule.free.any()
 
-        if m is None and method != "gmm" and not as_asked:
+        if m is None and not METHODS[method].is_mixture and not as_asked:
             model = fit_apart(route, method)
         else:
-            model = route.fit(method, 1.0 if method == "gmm" else float(m or 2))
+            model = route.fit(method, 1.0 if METHODS[method].is_mixture else float(m or 2))
             if not as_asked:
                 warn_if_coincident(model, route)
     return (

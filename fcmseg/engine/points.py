@@ -1,6 +1,5 @@
 """Points in blocks. The solver, the starts and the indices see data through this module alone."""
 
-import importlib
 import math
 import operator
 from abc import ABC, abstractmethod
@@ -103,6 +102,12 @@ class Points(ABC):
         vars(sample)["survey"] = self.survey  # One frame and one spread for all stages of a fit.
         return sample
 
+    def gathered(self, clusters: int) -> "RowPoints":
+        """All the points, in memory."""
+        _, *parts = zip(*self.reduce(lambda block: [block]), strict=True)
+        X, weights = map(np.concatenate, parts)
+        return RowPoints.over(X, weights if len(weights) else None, clusters=clusters)
+
 
 def _draw(
     survey: Survey, size: int, rows: int, seed: int, block: Block
@@ -160,6 +165,13 @@ class RowPoints(Points):
         return reduce(combine, map_blocks(lambda rows: function(self.block(rows)), self.slices))
 
 
+class ForeignRows(ABC):
+    """Rows that a back end holds, and makes into points of its own kind."""
+
+    @abstractmethod
+    def points(self, weights: Any, clusters: int) -> Points: ...
+
+
 def as_matrix(X: ArrayLike, name: str = "X") -> Array:
     """Return numbers as an (n, d) array, without a copy where they are one already."""
     if isinstance(X, str | bytes):
@@ -204,9 +216,8 @@ def as_points(
         if weights is not None:
             raise InputError("these points carry their own weights")
         return X
-    if hasattr(X, "__dask_graph__") and hasattr(X, "chunks"):
-        # A back end is found by name, since the engine does not depend on it.
-        return importlib.import_module("fcmseg.chunked.rows").table_points(X, weights, clusters)
+    if isinstance(X, ForeignRows):
+        return X.points(weights, clusters)
     matrix = as_matrix(X)
     if weights is None:
         return RowPoints.over(matrix, clusters=clusters)

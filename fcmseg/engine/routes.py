@@ -7,8 +7,10 @@ from typing import cast
 import numpy as np
 
 from fcmseg.base.image import Array
-from fcmseg.engine.clusters import Clusters, Iteration, Method, Model, squared_gaps
+from fcmseg.base.methods import METHODS, MethodName
+from fcmseg.engine.clusters import Clusters, squared_gaps
 from fcmseg.engine.fuzzifier import centers_coincide
+from fcmseg.engine.model import Iteration, Model
 from fcmseg.engine.points import Points, RowPoints
 from fcmseg.engine.solver import Schedule, solve
 from fcmseg.engine.starts import draw_starts, require_distinct
@@ -46,14 +48,14 @@ class GivenStart:
             points = points.sample(_SAMPLE * _SAMPLE_GROWTH, 0)
         return solve(points, self._start("fcm", m), _rough(self.schedule))
 
-    def fit(self, method: Method, m: float) -> Model:
+    def fit(self, method: MethodName, m: float) -> Model:
         start = self._start(method, m)
         if self.are_centers:
             return solve(self.points, start, self.schedule)
         first = Iteration(start.centers, objective_on(self.points, start))
         return solve(self.points, start, self.schedule, (first,))
 
-    def _start(self, method: Method, m: float) -> Clusters:
+    def _start(self, method: MethodName, m: float) -> Clusters:
         if not self.are_centers:
             return from_memberships(method, m, self.init, self.points)
         centers = np.array(self.init, np.float64, order="C")
@@ -73,7 +75,10 @@ class Search:
     @classmethod
     def over(cls, points: Points, n_init: int | None, seed: int, schedule: Schedule) -> "Search":
         c = len(schedule.free)
-        size, stages = max(_SAMPLE, 32 * c), [points]
+        size = max(_SAMPLE, 32 * c)
+        if points.count <= 3 * size and not isinstance(points, RowPoints):
+            points = points.gathered(c)
+        stages = [points]
         if points.count > 3 * size * _SAMPLE_GROWTH:
             stages.insert(0, points.sample(size * _SAMPLE_GROWTH, seed, clusters=c))
         sample = stages[0]
@@ -94,10 +99,10 @@ class Search:
     def sketch(self, m: float) -> Model:
         return self._fuzzy_rivals(m)[0]
 
-    def fit(self, method: Method, m: float) -> Model:
+    def fit(self, method: MethodName, m: float) -> Model:
         first, *later = self.stages
         rivals = self._fuzzy_rivals(m)
-        if method in ("gk", "gmm"):
+        if METHODS[method].is_shaped:
             starts = [specialize(method, rival, first) for rival in rivals]
             rivals = self._ranked(
                 [self._settled(one) for one in starts + self._ellipsoids(starts[0])]
@@ -108,7 +113,7 @@ class Search:
             best = solve(stage, best, Schedule(_ROUGH_TOL / 10, 100, self.schedule.free))
         points = self.stages[-1]
         model = solve(points, best, self.schedule, () if later else best.history)
-        if method == "pcm":  # Its eta is defined by the converged fuzzy partition.
+        if METHODS[method].gives_typicalities:  # Eta is defined by the converged fuzzy partition.
             return solve(points, specialize(method, model, points), self.schedule)
         return model
 
@@ -160,7 +165,7 @@ class Search:
     def _judge(rivals: list[Model], points: Points) -> Model:
         """A sample cannot rank rivals that are close, so more points do."""
         leader = rivals[0]
-        unit = points.survey.weight if leader.method == "gmm" else leader.objective
+        unit = points.survey.weight if leader.traits.is_mixture else leader.objective
         close = [one for one in rivals if one.objective <= leader.objective + _SAMPLE_NOISE * unit]
         if len(close) <= 1:
             return leader

@@ -1,14 +1,15 @@
 """The one loop that every method and back end iterates in."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from fcmseg.base.image import Array
 from fcmseg.engine.accelerate import POSITION, STEP, Accelerator
-from fcmseg.engine.clusters import Clusters, Iteration, Model
+from fcmseg.engine.clusters import Clusters
 from fcmseg.engine.kernel import DISTANCES, OBJECTIVE
+from fcmseg.engine.model import Iteration, Model
 from fcmseg.engine.points import Block, Points
 from fcmseg.engine.updates import keep_flat_shapes, moved, spreads_of, sum_up, textbook_update
 
@@ -34,8 +35,8 @@ def solve(
     noise = 2 * epsilon / survey.frame.scale
     reach = max(schedule.tol * survey.spread, noise)
     shortcuts = schedule.tol > 0
-    is_smooth = clusters.m > 1 or clusters.method == "gmm"
-    revives = shortcuts and clusters.method == "fcm" and clusters.m <= 2
+    is_smooth = clusters.m > 1 or clusters.traits.is_mixture
+    revives = shortcuts and clusters.traits.is_plain and clusters.m <= 2
     accelerator, steps = Accelerator(), list(history)
     resting, last = False, len(steps) >= schedule.max_iter
     sums = sum_up(points, clusters, costs=last)
@@ -95,11 +96,3 @@ def _farthest(points: Points, clusters: Clusters) -> Array | None:
 
     distance, point = points.reduce(search, max)
     return np.array(point) if distance > 0 else None
-
-
-def reordered(model: Model, order: Array) -> Model:
-    """The same model with its clusters in another order."""
-    names = "centers", "spreads", "covariances", "priors"
-    arrays = {name: values[order] for name in names if (values := vars(model)[name]) is not None}
-    history = tuple(Iteration(step.centers[order], step.objective) for step in model.history)
-    return replace(model, **arrays, history=history)

@@ -7,8 +7,9 @@ import numpy as np
 
 from fcmseg.base.image import Array
 from fcmseg.base.jit import kernel
+from fcmseg.base.methods import METHODS, MethodName
 from fcmseg.engine.accelerate import GRADIENT, POSITION, STEP
-from fcmseg.engine.clusters import THIN, Clusters, Method
+from fcmseg.engine.clusters import THIN, Clusters
 from fcmseg.engine.kernel import COST, MASS, OBJECTIVE, SHIFT
 from fcmseg.engine.points import Block, Points
 
@@ -27,25 +28,25 @@ def objective_on(points: Points, clusters: Clusters) -> float:
 
 def spreads_of(clusters: Clusters, sums: Array) -> Array:
     """Each cluster's mean squared distance, from sums that include costs."""
-    if clusters.method == "pcm":
+    if clusters.traits.gives_typicalities:
         assert clusters.spreads is not None
         return clusters.spreads
-    if clusters.method == "gmm":  # In its own norm a Gaussian spreads one unit along each axis.
+    if clusters.traits.is_mixture:  # In its own norm a Gaussian spreads one unit along each axis.
         return np.full(clusters.c, float(clusters.centers.shape[1]))
     return sums[:, COST] / np.maximum(sums[:, MASS], _TINY)
 
 
-def specialize(method: Method, start: Clusters, points: Points) -> Clusters:
+def specialize(method: MethodName, start: Clusters, points: Points) -> Clusters:
     """Give round clusters the further parameters of `method`, from their own memberships."""
-    if method == "fcm":
+    if METHODS[method].is_plain:
         return start
     c, d = start.centers.shape
-    if method != "pcm":  # Only a pass with covariances sums the scatter.
+    if METHODS[method].is_shaped:  # Only a pass with covariances sums the scatter.
         start = replace(start, method="gk", covariances=np.tile(np.eye(d), (c, 1, 1)))
     return _with_parameters(method, start, sum_up(points, start, costs=True), points)
 
 
-def from_memberships(method: Method, m: float, memberships: Array, points: Points) -> Clusters:
+def from_memberships(method: MethodName, m: float, memberships: Array, points: Points) -> Clusters:
     """The textbook's first half step: clusters from memberships of shape (n, c)."""
     peaks, mean = memberships.max(axis=0).astype(np.float64), points.survey.mean
 
@@ -59,7 +60,7 @@ def from_memberships(method: Method, m: float, memberships: Array, points: Point
 
     summed = points.reduce(moments)
     start = Clusters(m=m, centers=mean + summed[:, 1:] / np.maximum(summed[:, :1], _TINY))
-    if method == "fcm":
+    if METHODS[method].is_plain:
         return start
 
     def sums(block: Block) -> Array:
@@ -76,18 +77,19 @@ def from_memberships(method: Method, m: float, memberships: Array, points: Point
     return _with_parameters(method, start, points.reduce(sums), points)
 
 
-def _with_parameters(method: Method, start: Clusters, sums: Array, points: Points) -> Clusters:
+def _with_parameters(method: MethodName, start: Clusters, sums: Array, points: Points) -> Clusters:
     mass = np.maximum(sums[:, MASS], _TINY)
-    if method == "pcm":
+    if METHODS[method].gives_typicalities:
         least = (points.epsilon / points.survey.frame.scale) ** 2
         eta = np.maximum(sums[:, COST] / mass, max(least, _TINY))
         return Clusters(method=method, m=start.m, centers=start.centers, spreads=eta)
+    is_mixture = METHODS[method].is_mixture
     return Clusters(
         method=method,
         m=start.m,
         centers=start.centers,
-        covariances=_scatter(start, sums, mass, points, method == "gk"),
-        priors=_proportions(mass) if method == "gmm" else None,
+        covariances=_scatter(start, sums, mass, points, not is_mixture),
+        priors=_proportions(mass) if is_mixture else None,
     )
 
 
@@ -103,7 +105,7 @@ def _ridge(points: Points) -> Array:
 
 def is_spurious(clusters: Clusters, points: Points) -> bool:
     """Whether a Gaussian lies flat on points that share a value, where likelihood has no bound."""
-    if clusters.method != "gmm":
+    if not clusters.traits.is_mixture:
         return False
     flat = clusters.factors[0].diagonal(axis1=1, axis2=2) ** 2 < 4 * _ridge(points)
     flat = flat[:, ~flat.all(axis=0)]  # The data itself may lie flat.
@@ -195,7 +197,7 @@ def moved(clusters: Clusters, position: Array, points: Points) -> Clusters:
         return Clusters(method=method, m=m, centers=position, spreads=clusters.spreads)
     c, d = clusters.centers.shape
     root, priors = position[:, d : d + d * d].reshape(c, d, d), None
-    if method == "gmm":
+    if clusters.priors is not None:
         priors = _proportions(
             np.exp((position[:, -1] - position[:, -1].max()) / points.survey.unit)
         )

@@ -94,7 +94,7 @@ def validity(
 
     Examples
     --------
-    >>> from fcmseg.engine.fit import cluster
+    >>> from fcmseg import cluster
     >>> X = [0, 1, 2, 10, 11, 12]
     >>> round(validity(X, cluster(X, c=2)).partition_coefficient, 4)
     0.9865
@@ -124,10 +124,10 @@ def partition_indices(points: Points, model: Clusters) -> dict[str, Index]:
     survey, c = points.survey, model.c
     soft = model.mapper(survey.frame, SOFT)
     squared = Clusters(m=model.m, centers=model.centers).mapper(survey.frame, DISTANCES)
-    is_round = model.method == "fcm"  # Then the fit's own pass gives J and the masses faster.
+    is_round = model.traits.is_plain  # Then the fit's own pass gives J and the masses faster.
 
     def sums(piece: Block) -> Array:
-        u = as_shares(soft(piece)) if model.method == "pcm" else soft(piece)
+        u = as_shares(soft(piece)) if model.traits.gives_typicalities else soft(piece)
         rows = [np.einsum("ji,ji->i", u, u), entropy_of(u)]
         if not is_round:
             pull = u**model.m

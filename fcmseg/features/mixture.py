@@ -8,9 +8,9 @@ import numpy as np
 
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Image
-from fcmseg.base.options import FEATURES
+from fcmseg.base.parsing import FEATURES
 from fcmseg.features.energy import Pyramid
-from fcmseg.features.space import stored_numbers
+from fcmseg.features.stored import stored_numbers
 from fcmseg.features.texture import COMPONENTS, Texture
 
 _SAME_STEP = 1.25  # Pixels that differ by less show a texture at much the same scale.

@@ -11,6 +11,7 @@ from fcmseg.base.image import Array, Image
 from fcmseg.base.options import SPACES
 from fcmseg.engine.survey import Survey
 from fcmseg.features.cielab import lab_to_srgb, srgb_to_lab
+from fcmseg.features.stored import stored_numbers
 
 if TYPE_CHECKING:
     from fcmseg.features.mixture import Mixture
@@ -144,22 +145,6 @@ class FeatureSpace:
         if self.name == "values":
             return centers.sum(axis=1)
         return (centers if self.name == "lab" else srgb_to_lab(centers / 255))[:, 0]
-
-
-def stored_numbers(
-    name: str, stored: Any, count: int, *, positive: bool = False
-) -> tuple[float, ...]:
-    """Check a list that a model holds."""
-    numbers = np.array(stored)
-    if (
-        numbers.dtype.kind not in "iuf"
-        or numbers.shape != (count,)
-        or not np.isfinite(numbers).all()
-    ):
-        raise ValueError(f"{name} must be {count} finite number(s)")
-    if positive and numbers.min() <= 0:
-        raise ValueError(f"{name} must be positive")
-    return tuple(numbers.astype(float).tolist())
 
 
 def _range_of(image: Image, name: str) -> tuple[float, float]:

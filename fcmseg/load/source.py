@@ -153,15 +153,19 @@ def _has_signal(image: Image) -> bool:
 
 
 def _with_spacing(image: Image, spacing: Any) -> Image:
+    sizes = checked_spacing(spacing, image.shape)
+    timed = "T" in str(image.geometry.get("axes"))
+    return replace(image, spacing=sizes, unit=None if timed else image.unit or "mm")
+
+
+def checked_spacing(spacing: Any, shape: tuple[int, ...]) -> tuple[float, ...]:
     try:
         sizes = np.asarray(spacing, float)
     except (TypeError, ValueError):
         sizes = np.array(np.nan)
-    if sizes.shape not in ((), (len(image.shape),)) or not (np.isfinite(sizes) & (sizes > 0)).all():
+    if sizes.shape not in ((), (len(shape),)) or not (np.isfinite(sizes) & (sizes > 0)).all():
         raise InputError(
-            f"spacing must be one positive size for each axis of {describe_shape(image.shape)}, "
+            f"spacing must be one positive size for each axis of {describe_shape(shape)}, "
             f"not {spacing!r}"
         )
-    sizes = np.broadcast_to(sizes, len(image.shape))
-    timed = "T" in str(image.geometry.get("axes"))
-    return replace(image, spacing=tuple(sizes.tolist()), unit=None if timed else image.unit or "mm")
+    return tuple(np.broadcast_to(sizes, len(shape)).tolist())

@@ -14,12 +14,12 @@ import numpy as np
 
 from fcmseg.base.errors import InputError, import_extra
 from fcmseg.base.image import Array, Image
-from fcmseg.load.arrays import as_numbers, check_axis, check_real, finite_among
+from fcmseg.load.arrays import Bands, as_numbers, check_axis, check_real, finite_among, in_use
 from fcmseg.load.faults import another_grid, reading
 from fcmseg.load.limits import check_values, describe_shape
 from fcmseg.load.names import is_zarr_name
 from fcmseg.load.ngff import channel_axis_among, multiscale_of, placement, spacing_of
-from fcmseg.load.source import load_image
+from fcmseg.load.source import checked_spacing
 
 _MOST_LISTED = 6
 
@@ -111,18 +111,20 @@ def spaced(image: Image, spacing: Any) -> Image:
     """An unread image with the `spacing` that the user gave, if any, in place of its own."""
     if spacing is None:
         return image
-    blank = np.broadcast_to(np.uint8(0), image.data.shape)
-    checked = load_image(blank, channel_axis=-1, spacing=spacing)
     axes = image.geometry["ome"]["axes"] if "ome" in image.geometry else ()
     shown = compress(axes, image.geometry.get("shown", ()))
     timed = any(axis["type"] == "time" for axis in shown)
-    return replace(image, spacing=checked.spacing, unit=None if timed else image.unit or "mm")
+    return replace(
+        image,
+        spacing=checked_spacing(spacing, image.shape),
+        unit=None if timed else image.unit or "mm",
+    )
 
 
-def read_whole(image: Image) -> Image:
+def read_whole(image: Image, bands: Bands = None) -> Image:
     """What `open_zarr` gave, in memory."""
     data = as_numbers(image.data)
-    return replace(image, data=data, valid=finite_among(data))
+    return replace(image, data=data, valid=finite_among(in_use(data, bands)))
 
 
 def open_beside(source: Any, image: Image) -> Stored:

@@ -10,7 +10,8 @@ from napari.types import LayerDataTuple
 from fcmseg.api import segment
 from fcmseg.base.errors import FcmsegWarning, InputError
 from fcmseg.base.image import Array
-from fcmseg.base.options import METHODS, PRESETS
+from fcmseg.base.methods import METHODS
+from fcmseg.base.presets import PRESETS
 from fcmseg.render.display import HIGHLIGHT, distinct_colors, hex_code
 from fcmseg.results.result import Segmentation
 
@@ -22,7 +23,7 @@ def segment_layer(
     mask: Labels | None = None,
     preset: Annotated[str, {"choices": ["auto", *PRESETS]}] = "auto",
     c: Annotated[int, {"min": 0, "max": 255}] = 0,
-    method: Annotated[str, {"choices": METHODS}] = "fcm",
+    method: Annotated[str, {"choices": [*METHODS]}] = "fcm",
     m: Annotated[float, {"min": 0, "max": 10, "step": 0.1}] = 0,
     smooth: bool = False,
     bias: bool = False,

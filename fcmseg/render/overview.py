@@ -9,7 +9,7 @@ from PIL import Image as Pillow
 from PIL import ImageDraw, ImageFont
 
 from fcmseg.base.image import Array, Image
-from fcmseg.base.summary import Summary, class_size
+from fcmseg.base.summary import Summary, class_sizes
 from fcmseg.maps.ranking import Ranking
 from fcmseg.maps.soft import Soft
 from fcmseg.render.choice import draw_choice
@@ -79,8 +79,8 @@ def _views_and_rows(image: Image, index: Array, side: int) -> tuple[list[View], 
 def _legend(summary: Summary) -> tuple[list[str], list[str]]:
     """An entry for each class, and lines about the whole."""
     entries = [
-        f"{record['name']}:  {record['share']:.1%}  {class_size(summary, record)}".replace("µ", "u")
-        for record in summary["classes"]
+        f"{record['name']}:  {share:.1%}  {size}".replace("µ", "u")
+        for record, (share, size) in zip(summary["classes"], class_sizes(summary), strict=True)
     ]
     facts = [summary["parameters"], summary.get("quality", {})]
     return entries, [",  ".join(map(_fact, group.items())) for group in facts if group]

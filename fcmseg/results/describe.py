@@ -3,19 +3,21 @@
 import math
 from typing import Any
 
-from fcmseg.base.image import Array, Image
+from fcmseg.base.image import Image
 from fcmseg.base.summary import FORMAT_VERSION, Summary
 from fcmseg.engine.validity import partition_indices
 from fcmseg.maps.ranking import Ranking
 from fcmseg.render.display import class_colors, hex_code
 from fcmseg.segmentation.assignment import Assignment
-from fcmseg.segmentation.image_model import ImageModel
 
 
-def describe(found: Assignment, ranking: Ranking | None = None) -> Summary:
+def describe(
+    found: Assignment, ranking: Ranking | None = None, numbers: list[int] | None = None
+) -> Summary:
     """All of a summary but where the result came from and which files it has.
 
-    `ranking` gives the totals where they were added up chunk by chunk.
+    `ranking` gives the totals where they were added up chunk by chunk, and `numbers` the
+    classes' labels where those are not their places.
     """
     image, model, ranking = found.image, found.model, ranking or found.ranking
     total = float(ranking.label_totals.sum())
@@ -37,9 +39,7 @@ def describe(found: Assignment, ranking: Ranking | None = None) -> Summary:
             **model.settings,
         },
         "model": model.to_json(),
-        "classes": describe_classes(
-            image, model, found.centers, ranking.label_totals, ranking.soft_totals
-        ),
+        "classes": _classes(found, ranking, numbers),
         "between_share": ranking.between_total / total,
         "validity": partition_indices(found.points, model),
         "objective": model.objective if math.isfinite(model.objective) else None,
@@ -50,15 +50,16 @@ def describe(found: Assignment, ranking: Ranking | None = None) -> Summary:
     }
 
 
-def describe_classes(
-    image: Image, model: ImageModel, centers: Array, counted: Array, summed: Array
+def _classes(
+    found: Assignment, ranking: Ranking, numbers: list[int] | None
 ) -> list[dict[str, Any]]:
-    """One record a class, from its `counted` labels and `summed` soft values."""
+    image, model, centers = found.image, found.model, found.centers
+    counted, summed = ranking.label_totals, ranking.soft_totals
     size_key, element_size = _element_size(image)
     records = []
     for j, color in enumerate(class_colors(image, centers)):
         record = {
-            "label": j + 1,
+            "label": numbers[j] if numbers else j + 1,
             "name": model.class_names[j],
             "center": centers[j].tolist(),
             "share": float(counted[j] / counted.sum()),

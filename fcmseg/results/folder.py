@@ -7,7 +7,8 @@ from typing import Any
 
 from fcmseg.base.errors import InputError, OutputError
 from fcmseg.base.fingerprints import fingerprint_path
-from fcmseg.base.summary import SUMMARY_NAME, Summary, checksum, encode_summary, read_summary
+from fcmseg.base.summary import Summary, checksum, encode_summary, read_summary
+from fcmseg.results.catalog import Naming
 from fcmseg.write.staging import commit_folder, explained, locked, stage, tidy
 
 
@@ -22,7 +23,7 @@ class ResultFolder:
     origin: Mapping[str, Any]
     overwrite: bool = False
     inputs: Container[Path] = ()
-    summary_name: str = SUMMARY_NAME  # Results whose files have other names can share a folder.
+    naming: Naming = Naming()  # noqa: RUF009 (frozen)
 
     def finished(self) -> Summary | None:
         """The summary if this very result is there, whole. Raises if what is there must stay."""
@@ -34,45 +35,40 @@ class ResultFolder:
                 if not earlier or self._check(earlier):
                     return None
                 whole = all((self.path / name).exists() for name in earlier["files"])
-        same = all(earlier.get(key) == self.origin[key] for key in ("options", "version"))
+        same = _recipe(earlier) == _recipe(self.origin)
         return earlier if whole and same else None
 
-    def write(self, summary: Summary, fill: Callable[[Path], None]) -> Summary:
-        """Commit the files that `fill` puts in a folder. Returns the summary as written.
-
-        `fill` may add to `summary` what it learns on the way.
-        """
+    def write(self, fill: Callable[[Path], Summary]) -> Summary:
+        """Commit the files that `fill` puts in a folder, with the summary that it returns."""
         # An existing folder may be a mount point, or lie in one that cannot be written.
         home = self.path.resolve() if self.path.exists() else self._parent
         with explained(self.path), stage(home) as staged:
-            fill(staged)
+            summary = fill(staged)
             files = {file.name: fingerprint_path(file) for file in sorted(staged.iterdir())}
             summary = {**summary, **self.origin, "files": files}
             summary["checksum"] = checksum(summary)
-            (staged / self.summary_name).write_bytes(encode_summary(summary))
+            (staged / self.naming.summary_name).write_bytes(encode_summary(summary))
             with locked(self._parent):
-                commit_folder(staged, self.path.resolve(), self._stale(staged), self.summary_name)
+                commit_folder(
+                    staged, self.path.resolve(), self._stale(staged), self.naming.summary_name
+                )
         return summary
 
     @property
     def _parent(self) -> Path:
         return self.path.resolve().parent
 
-    @property
-    def _elsewhere(self) -> str:
-        return "--name" if self.summary_name == SUMMARY_NAME else "a new OUT_DIR"
-
     def _earlier(self) -> Summary | None:
         """The summary that is there: None for none, and empty for one that cannot be read."""
-        if not (self.path / self.summary_name).exists():
+        if not (self.path / self.naming.summary_name).exists():
             return None
         try:
-            summary = read_summary(self.path / self.summary_name)
+            summary = read_summary(self.path / self.naming.summary_name)
         except InputError:
             summary = {}
         if all(isinstance(summary.get(key), dict) for key in ("input", "files")):
             return summary
-        self._refuse(f"holds a {self.summary_name} that this fcmseg cannot read")
+        self._refuse(f"holds a {self.naming.summary_name} that this fcmseg cannot read")
         return {}
 
     def _check(self, earlier: Summary) -> bool:
@@ -80,7 +76,7 @@ class ResultFolder:
         if _content(earlier["input"]) != _content(self.origin["input"]):
             return self._refuse("holds the result of another input, mask or model")
         if earlier.get("checksum") != checksum(earlier):
-            return self._refuse(f"holds a {self.summary_name} that was edited")
+            return self._refuse(f"holds a {self.naming.summary_name} that was edited")
         for name, written in earlier["files"].items():
             if (self.path / name).exists() and fingerprint_path(self.path / name) != written:
                 return self._refuse(f"holds a {name} that was edited")
@@ -89,7 +85,7 @@ class ResultFolder:
     def _refuse(self, reason: str) -> bool:
         if not self.overwrite:
             raise OutputError(
-                f"{self.path} {reason}: keep it with {self._elsewhere}, or use --overwrite"
+                f"{self.path} {reason}: keep it with {self.naming.elsewhere}, or use --overwrite"
             )
         return True
 
@@ -100,18 +96,23 @@ class ResultFolder:
             self._check(earlier)
         new = {file.name for file in staged.iterdir()}
         unlisted = set() if earlier is None else new
-        ours = {self.summary_name, *earlier["files"]} if earlier else unlisted
+        ours = {self.naming.summary_name, *earlier["files"]} if earlier else unlisted
         for name in sorted(new):
             old = self.path / name
             protected = old.exists() and (old in self.inputs or name not in ours)
             if protected and fingerprint_path(old) != fingerprint_path(staged / name):
                 what = "an input of this run" if old in self.inputs else "not fcmseg's file"
                 raise OutputError(
-                    f"{old} is {what}: move it, or write elsewhere with {self._elsewhere}"
+                    f"{old} is {what}: move it, or write elsewhere with {self.naming.elsewhere}"
                 )
         stale = (self.path / Path(name).name for name in ours - new)
         maps = (old for old in stale if old.is_file() or (old.suffix == ".zarr" and old.is_dir()))
         return [old.name for old in maps if old not in self.inputs]
+
+
+def _recipe(origin: Mapping[str, Any]) -> str:
+    """The options and the version, as JSON spells them: to Python, True equals 1.0."""
+    return checksum({key: origin.get(key) for key in ("options", "version")})
 
 
 def _content(described: Any) -> Any:

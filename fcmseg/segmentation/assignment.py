@@ -55,7 +55,8 @@ class Assignment:
 
     @cached
     def ranking(self) -> Ranking:
-        return rank(self.soft, self.margin, self.outliers if self.model.method == "pcm" else None)
+        has_outliers = self.model.traits.gives_typicalities
+        return rank(self.soft, self.margin, self.outliers if has_outliers else None)
 
     def outliers(self, rows: slice) -> Mask:
         return self.model.outliers(self.points.read(rows))

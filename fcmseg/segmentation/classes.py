@@ -6,34 +6,28 @@ from typing import Any, cast
 import numpy as np
 
 from fcmseg.base.errors import TooFewPointsError
+from fcmseg.base.methods import MethodName
 from fcmseg.base.options import Options
 from fcmseg.engine.choose import choose_c
-from fcmseg.engine.clusters import Method, Model
 from fcmseg.engine.fit import cluster
+from fcmseg.engine.model import Model, reordered
 from fcmseg.engine.points import Points
-from fcmseg.engine.solver import reordered
 from fcmseg.engine.updates import objective_on
 from fcmseg.features.space import FeatureSpace
 from fcmseg.segmentation.image_model import ImageModel, numbered
+from fcmseg.segmentation.resolving import classes_wanted
 
 _TOL = 1e-4  # Of the data's spread: far below one gray level.
 _FEW_CLASSES = 25  # More centers than these drift long after the objective has settled.
 _MOST_MIXED_POINTS = 1 << 19  # Texture and place make every element distinct, and dear to compute.
 _MISFIT_SAMPLE = 2048
-_USUAL_CLASSES = {"photo": 5, "plain": 3, "brain": 3}
-
-
-def classes_wanted(options: Options) -> int:
-    """The c to fit or, of a range, the largest."""
-    c = options.c or _USUAL_CLASSES[cast(str, options.preset)]
-    return c[-1] if isinstance(c, range) else c
 
 
 def fit_classes(
     points: Points, space: FeatureSpace, options: Options
 ) -> tuple[ImageModel, dict[str, Any], tuple[str, ...]]:
     """Return the model, summary entries, and notes. Classes with a color go from dark to light."""
-    method = cast(Method, options.method or "fcm")
+    method = cast(MethodName, options.method or "fcm")
     shared: dict[str, Any] = {"m": options.m, "method": method, "seed": options.seed}
     c, details, notes = classes_wanted(options), {}, []
     every = points

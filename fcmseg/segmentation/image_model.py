@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fcmseg.base.options import MAX_CLASSES, SETTINGS, Options
-from fcmseg.engine.clusters import Model
+from fcmseg.base.methods import METHODS
+from fcmseg.base.options import SETTINGS, Options
+from fcmseg.base.parsing import MAX_CLASSES
+from fcmseg.engine.model import Model
 from fcmseg.features.space import FeatureSpace
 
 _ARRAYS = ("centers", "spreads", "covariances", "priors")
@@ -64,16 +66,13 @@ class ImageModel(Model):
         plain = all(isinstance(name, str) and name.isalnum() for name in names)
         if not (plain and 0 < len({name.lower() for name in names}) == c <= MAX_CLASSES):
             raise ValueError("class_names must differ and hold only letters and digits")
-        shapes: dict[str, tuple[int, ...]] = {"centers": (c, d), "spreads": (c,)}
-        if options.method in ("gk", "gmm"):
-            shapes["covariances"] = (c, d, d)
-        if options.method == "gmm":
-            shapes["priors"] = (c,)
+        method = METHODS[stored["method"]]
+        shapes = method.stored_shapes(c, d)
         arrays: dict[str, Any] = {name: np.array(stored[name], np.float64) for name in shapes}
         for name, values in arrays.items():
             if values.shape != shapes[name] or not np.isfinite(values).all():
                 raise ValueError(f"{name} must be finite numbers of shape {shapes[name]}")
-            may_be_zero = name == "spreads" and options.method != "pcm"
+            may_be_zero = name == "spreads" and not method.gives_typicalities
             if values.ndim == 1 and (values.min() < 0 or not (may_be_zero or values.all())):
                 raise ValueError(f"{name} must be positive")
         if "covariances" in arrays:

@@ -1,56 +1,56 @@
-"""Which recipe an input gets."""
+"""From the options that were given to those that hold for one image."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import TYPE_CHECKING, cast
 
 from fcmseg.base.errors import OptionError
-from fcmseg.base.image import Scene
 from fcmseg.base.options import Options, flag
-from fcmseg.segmentation.assignment import Assignment
-from fcmseg.segmentation.image_model import ImageModel
-from fcmseg.segmentation.values import segment_values
+from fcmseg.base.presets import PRESETS, Preset
 
-_DEFAULT_PRESETS = {"picture": "photo", "scan": "brain", "array": "plain"}
-# With the value of each that changes nothing.
-_NOT_FOR_BRAINS = {
-    "space": None,
-    "features": "color",
-    "bands": None,
-    "standardize": False,
-    "min_size": 0,
-}
+if TYPE_CHECKING:
+    from fcmseg.segmentation.image_model import ImageModel
 
 
-def run_recipe(scene: Scene, options: Options, model: ImageModel | None = None) -> Assignment:
-    """Segment a scene, fitting a model unless one is given."""
-    options = resolve(options, scene.image.kind, model)
+def resolve(
+    options: Options, kind: str | None, model: "ImageModel | None", inputs: Iterable[str] = ()
+) -> Options:
+    """Fill in the preset and, from a given model, all that it fixes.
+
+    Refuses the options, and the further `inputs`, that only other presets take.
+    """
     if model is not None:
-        model = replace(model, settings={**model.settings, **options.settings()})
-    if options.preset == "brain":
-        from fcmseg.brain.recipe import segment_brain
-
-        return segment_brain(scene, options, model)
-    if options.contrast is not None or scene.priors is not None:
-        raise OptionError(f"--contrast and --priors need the brain preset, not {options.preset}")
-    return segment_values(scene, options, model)
-
-
-def resolve(options: Options, kind: str, model: ImageModel | None) -> Options:
-    """Fill in the preset and, from a given model, all that it fixes."""
-    if model is None:
-        options = replace(options, preset=options.preset or _DEFAULT_PRESETS[kind])
-    else:
         options = _fixed_by(model, options)
-    if options.preset == "brain":
-        for name, harmless in _NOT_FOR_BRAINS.items():
-            if getattr(options, name) not in (None, harmless):
-                raise OptionError(
-                    f"{flag(name)} does not apply under the brain preset: "
-                    "leave it out, or use --preset plain"
-                )
+    elif options.preset is None:
+        usual = next(name for name, preset in PRESETS.items() if preset.default_for == kind)
+        options = replace(options, preset=usual)
+    for name in (*options.active(), *inputs):
+        takers = [other for other, preset in PRESETS.items() if name in preset.accepts]
+        if takers and options.preset not in takers:
+            other = "plain" if "plain" in takers else takers[0]
+            raise OptionError(
+                f"{flag(name)} does not apply under the {options.preset} preset: "
+                f"leave it out, or use --preset {other}"
+            )
     return options
 
 
-def _fixed_by(model: ImageModel, options: Options) -> Options:
+def preset_of(resolved: Options) -> Preset:
+    return PRESETS[cast(str, resolved.preset)]
+
+
+def classes_wanted(resolved: Options) -> int:
+    """The c to fit or, of a range, the largest."""
+    c = resolved.c or preset_of(resolved).c
+    return c[-1] if isinstance(c, range) else c
+
+
+def with_settings(model: "ImageModel | None", resolved: Options) -> "ImageModel | None":
+    """The model, remembering also the settings that were given beside it."""
+    return model and replace(model, settings={**model.settings, **resolved.settings()})
+
+
+def _fixed_by(model: "ImageModel", options: Options) -> Options:
     fixed = {"preset": model.preset, "c": model.c, "m": model.m, "method": model.method}
     given = options.given()
     spanned = {

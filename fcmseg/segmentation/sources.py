@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fcmseg.base.errors import InputError
-from fcmseg.base.fingerprints import fingerprint_path
+from fcmseg.base.fingerprints import fingerprint, fingerprint_files, fingerprint_path
 from fcmseg.base.image import Array, Image, Scene
 from fcmseg.base.options import Options
-from fcmseg.base.summary import SUMMARY_NAME, fingerprint, fingerprint_files, read_summary
+from fcmseg.base.summary import SUMMARY_NAME, read_summary
 from fcmseg.base.version import __version__
 from fcmseg.load import files_of, load_aligned, load_image, load_mask
 from fcmseg.load.faults import reading
@@ -36,6 +36,14 @@ class Sources:
     model: Any = None
     spacing: float | Sequence[float] | None = None
 
+    @property
+    def is_chunked(self) -> bool:
+        return is_zarr(self.image) or is_dask(self.image)
+
+    def given(self) -> list[str]:
+        """The names of the further inputs that only some presets read."""
+        return ["priors"] * bool(self.priors)
+
     def paths(self) -> list[Path]:
         given = self.image, *self.channels, self.mask, self.exclude, *self.priors
         files = [file for source in given if _is_path(source) for file in files_of(source)]
@@ -48,7 +56,9 @@ class Sources:
         if is_zarr(self.image):
             from fcmseg.load.zarr import open_zarr, read_whole
 
-            image = read_whole(open_zarr(self.image, options.channel_axis, self.spacing))
+            image = read_whole(
+                open_zarr(self.image, options.channel_axis, self.spacing), options.bands
+            )
         else:
             image = load_image(
                 self.image,
@@ -67,7 +77,8 @@ class Sources:
                 return load(values, image, **how)
 
         if self.channels:
-            image = _stacked([image, *(beside(load_aligned, scan) for scan in self.channels)])
+            further = [beside(load_aligned, scan) for scan in self.channels]
+            image = _stacked([image, *further])
         priors = [beside(load_aligned, prior).data for prior in self.priors]
         scene = Scene(
             image,

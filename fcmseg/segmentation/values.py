@@ -2,73 +2,88 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Image, Mask, Scene
 from fcmseg.base.options import Options
+from fcmseg.engine.model import reordered
 from fcmseg.engine.points import Block, RowPoints
-from fcmseg.engine.solver import reordered
 from fcmseg.features.rows import Elements, feature_rows, held_if_affordable
 from fcmseg.features.space import FeatureSpace
 from fcmseg.maps.layout import Layout
 from fcmseg.segmentation.assignment import Assignment
-from fcmseg.segmentation.classes import applied, classes_wanted, fit_classes, misfit_notes
+from fcmseg.segmentation.classes import applied, fit_classes, misfit_notes
 from fcmseg.segmentation.image_model import ImageModel
+from fcmseg.segmentation.resolving import classes_wanted, preset_of
 
+ColorRows = Callable[[FeatureSpace], tuple[Layout, RowPoints]]
 Extras = dict[str, Callable[[], Array]]
 
 
 def segment_values(scene: Scene, options: Options, stored: ImageModel | None) -> Assignment:
     image, inside, c = with_bands(scene.image, options.bands), scene.inside, classes_wanted(options)
-    if inside is not None and not inside.any():
-        raise InputError("nothing is left to segment: all is transparent, NaN or masked out")
-    seen = replace(image, valid=inside)
-    space = stored.space.adapted_to(seen) if stored else space_for(seen, options)
+    require_elements(inside is None or bool(inside.any()))
     data, detailed, extras = _cleaned(image, inside, options)
-    if options.standardize and not stored:
-        space = space.standardized(feature_rows(data, inside, space, c)[1].survey)
+    color_rows = partial(feature_rows, data, inside, clusters=c)
+    space = choose_space(replace(image, valid=inside), color_rows, options, stored)
 
-    layout: Layout
     if options.weights.keys() == {"color"}:
-        layout, points = feature_rows(data, inside, space, c)
+        found = classify(image, *color_rows(space), space, options, stored)
     else:
         from fcmseg.features.mixing import mixed_rows
 
         whole = np.ones(image.shape, bool) if inside is None else np.ascontiguousarray(inside)
-        layout = (elements := Elements(whole)).layout
+        elements = Elements(whole)
         space, points = mixed_rows(image, data, detailed, elements, space, options.weights, c)
-        points = held_if_affordable(points)
+        found = classify(image, elements.layout, held_if_affordable(points), space, options, stored)
+        if not space.has_color:
+            found = _with_mean_colors(found, elements.reader(data), inside, options, stored)
+    return _without_specks(replace(found, extras=extras), options.min_size or 0)
 
+
+def require_elements(has_some: bool) -> None:
+    if not has_some:
+        raise InputError("nothing is left to segment: all is transparent, NaN or masked out")
+
+
+def choose_space(
+    image: Image, color_rows: ColorRows, options: Options, stored: ImageModel | None
+) -> FeatureSpace:
+    """The space of the image's colors. `color_rows` gives its elements in any such space."""
+    if stored:
+        return stored.space.adapted_to(image)
+    usual = "values" if options.bands and len(options.bands) == 2 else preset_of(options).space
+    space = FeatureSpace.of(image, options.space or usual)
+    return space.standardized(color_rows(space)[1].survey) if options.standardize else space
+
+
+def classify(
+    image: Image,
+    layout: Layout,
+    points: RowPoints,
+    space: FeatureSpace,
+    options: Options,
+    stored: ImageModel | None,
+) -> Assignment:
+    """Fit a model to the points or apply the stored one, whether they are in memory or not."""
     model, details, notes = (
         (applied(stored, points), {}, misfit_notes(stored, points))
         if stored
         else fit_classes(points, space, options)
     )
-
-    if space.has_color:
-        centers = space.decode(model.centers)
-    else:
-        centers = _mean_values(model, points, elements.reader(data))
-        if not stored:
-            colors = FeatureSpace.of(seen, space.name)
-            order = np.argsort(colors.lightness(colors.encode(centers)), kind="stable")
-            model, centers = ImageModel(**vars(reordered(model, order))), centers[order]
-        if options.smooth:
-            notes += ("--smooth acts on color alone, which is not among the features",)
-    found = Assignment(
+    return Assignment(
         image=image,
         layout=layout,
         points=points,
         model=model,
-        centers=centers,
+        centers=space.decode(model.centers) if space.has_color else model.centers,
         margin=options.margin,
-        extras=extras,
         details=details,
         notes=notes,
     )
-    return _without_specks(found, options.min_size or 0)
 
 
 def with_bands(image: Image, bands: tuple[int, ...] | None) -> Image:
@@ -86,9 +101,21 @@ def with_bands(image: Image, bands: tuple[int, ...] | None) -> Image:
     return replace(image, data=data)
 
 
-def space_for(image: Image, options: Options) -> FeatureSpace:
-    has_colors = options.preset == "photo" and not (options.bands and len(options.bands) == 2)
-    return FeatureSpace.of(image, options.space or ("lab" if has_colors else "values"))
+def _with_mean_colors(
+    found: Assignment,
+    read: Callable[[slice], Array],
+    inside: Mask | None,
+    options: Options,
+    stored: ImageModel | None,
+) -> Assignment:
+    """Classes of texture or place alone get their mean colors, and go from dark to light."""
+    model, centers = found.model, _mean_values(found.model, found.points, read)
+    if not stored:
+        colors = FeatureSpace.of(replace(found.image, valid=inside), model.space.name)
+        order = np.argsort(colors.lightness(colors.encode(centers)), kind="stable")
+        model, centers = ImageModel(**vars(reordered(model, order))), centers[order]
+    idle = ["--smooth acts on color alone, which is not among the features"] * bool(options.smooth)
+    return replace(found, model=model, centers=centers, notes=(*found.notes, *idle))
 
 
 def _mean_values(model: ImageModel, points: RowPoints, read: Callable[[slice], Array]) -> Array:

@@ -13,17 +13,17 @@ def write_map(stem: Path, values: Array, image: Image) -> None:
     if image.format == "nifti":
         from fcmseg.write.nifti import write_nifti
 
-        write_nifti(stem.with_suffix(".nii.gz"), values, image)
+        write_nifti(Path(f"{stem}.nii.gz"), values, image)
     elif image.format == "zarr":
         from fcmseg.write.zarr import write_zarr
 
         write_zarr(stem, values, image)
     elif image.format == "npy":
         single = values.shape[len(image.shape) :] == (1,)
-        np.save(stem.with_suffix(".npy"), values[..., 0] if single else values)
+        np.save(Path(f"{stem}.npy"), values[..., 0] if single else values)
     elif image.format == "png" and values.dtype.kind == "u":
-        stem.with_suffix(".png").write_bytes(encode_png(values))
+        Path(f"{stem}.png").write_bytes(encode_png(values))
     else:
         from fcmseg.write.tiff import write_tiff
 
-        write_tiff(stem.with_suffix(".tif"), values, image)
+        write_tiff(Path(f"{stem}.tif"), values, image)

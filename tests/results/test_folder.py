@@ -167,3 +167,8 @@ def test_runs_into_one_folder_leave_one_whole_result(small_photo):
         list(pool.map(save, [2, 3, 4, 5, 6, 7] * 3))
     assert_whole(RESULT, np.asarray(Image.open(RESULT / "labels.png")).max())
     assert [path.name for path in OUT.iterdir()] == ["photo"]
+
+
+def test_a_switch_that_is_on_differs_from_the_number_one(fcmseg_command, small_photo):
+    assert fcmseg_command(small_photo, "--bias").exit_code == 0
+    assert "already done" not in fcmseg_command(small_photo, "--bias", 1).stderr

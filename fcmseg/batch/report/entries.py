@@ -6,16 +6,24 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fcmseg.base.errors import InputError
 from fcmseg.base.options import SETTINGS
-from fcmseg.base.summary import SUMMARY_NAME, Summary, checksum, read_summary
+from fcmseg.base.presets import PRESETS
+from fcmseg.base.summary import (
+    SUMMARY_NAME,
+    Summary,
+    checksum,
+    class_figures,
+    read_summary,
+    size_key,
+)
 from fcmseg.batch.naming import is_summary
 from fcmseg.load.names import is_zarr_name
 
-_SIZES = ("volume_ml", "volume", "area")
 _SETTINGS = ("preset", "method", "c", "m", "margin", *SETTINGS)
 
 
@@ -24,7 +32,9 @@ class ClassEntry:
     name: str
     share: float
     color: str | None
-    size: float | None  # From the soft values.
+    size: float | None  # With `share`, as the terminal shows them.
+    label_share: float
+    soft_size: float | None
     label_size: float | None
 
 
@@ -100,7 +110,7 @@ def read_entry(out: Path, path: Path) -> Entry | None:
         return None
     except OSError:
         cause = "cannot be read; check its permissions"
-    except (InputError, LookupError, TypeError, ValueError, AttributeError):
+    except (InputError, LookupError, TypeError, ValueError, AttributeError, ZeroDivisionError):
         with suppress(OSError):
             if (content := path.read_bytes()) and b'"format_version"' not in content:
                 return None
@@ -110,7 +120,7 @@ def read_entry(out: Path, path: Path) -> Entry | None:
 
 def _entry(name: str, summary: Summary, folder: Path, out: Path) -> Entry:
     records = summary["classes"]
-    size_key = next((key for key in _SIZES if key in records[0]), None)
+    key = size_key(summary)
     length = summary["image"]["unit"]
     units = {"volume_ml": "ml", "volume": f"{length}³", "area": f"{length}²", None: ""}
     present = [file for file in summary["files"] if (folder / Path(file).name).exists()]
@@ -120,14 +130,14 @@ def _entry(name: str, summary: Summary, folder: Path, out: Path) -> Entry:
         "some of its files are missing": len(present) < len(summary["files"]),
         "the fit did not converge": not summary["converged"],
     }
-    parameters = summary["parameters"]
+    parameters = {**PRESETS[summary["parameters"]["preset"]].defaults, **summary["parameters"]}
     return Entry(
         name,
         str(summary["input"]["name"] or ""),
-        settings={key: str(parameters[key]) for key in _SETTINGS if parameters.get(key)},
-        classes=tuple(_class_entry(record, size_key) for record in records),
-        size_key=size_key,
-        unit=units[size_key],
+        settings={name: str(parameters[name]) for name in _SETTINGS if parameters.get(name)},
+        classes=tuple(map(partial(_class_entry, key), records, class_figures(summary))),
+        size_key=key,
+        unit=units[key],
         quality=dict(_quality(summary)),
         notes=tuple(map(str, summary["notes"])),
         faults=tuple(fault for fault, found in faults.items() if found),
@@ -136,14 +146,18 @@ def _entry(name: str, summary: Summary, folder: Path, out: Path) -> Entry:
     )
 
 
-def _class_entry(record: Mapping[str, Any], size_key: str | None) -> ClassEntry:
+def _class_entry(
+    key: str | None, record: Mapping[str, Any], shown: tuple[float, float | None]
+) -> ClassEntry:
     color = record.get("color")
     return ClassEntry(
         str(record["name"]),
-        _finite(record["share"]),
+        _finite(shown[0]),
         color if re.fullmatch(r"#[0-9a-fA-F]{6}", color or "") else None,
-        _finite(record[size_key]) if size_key else None,
-        _finite(record[f"label_{size_key}"]) if size_key else None,
+        _finite(shown[1]) if key else None,
+        _finite(record["share"]),
+        _finite(record[key]) if key else None,
+        _finite(record[f"label_{key}"]) if key else None,
     )
 
 

@@ -32,17 +32,13 @@ _POLICY = (
 Reasons = Mapping[str, list[Reason]]
 
 
-def write_page(
-    path: Path, entries: Sequence[Entry], unusual: Reasons, out: Path, earlier: Path | None
-) -> None:
-    """Write the report on the results in `out` line by line, with an `earlier` one's pictures."""
+def write_page(path: Path, entries: Sequence[Entry], unusual: Reasons, out: Path) -> None:
+    """Write the report on the results in `out` line by line."""
     with path.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(f"{line}\n" for line in _lines(entries, unusual, out, earlier))
+        file.writelines(f"{line}\n" for line in _lines(entries, unusual, out))
 
 
-def _lines(
-    entries: Sequence[Entry], unusual: Reasons, out: Path, earlier: Path | None
-) -> Iterator[str]:
+def _lines(entries: Sequence[Entry], unusual: Reasons, out: Path) -> Iterator[str]:
     failed = [entry for entry in entries if entry.failure]
     results = [entry for entry in entries if entry.classes]
     odd = [entry for entry in results if entry.name in unusual]
@@ -68,7 +64,7 @@ def _lines(
         if members:
             yield f'{_section(section, section.capitalize())}<div class="cards">'
             overviews = [entry.overview and out / entry.overview for entry in members]
-            for entry, picture in zip(members, thumbnails(overviews, earlier), strict=True):
+            for entry, picture in zip(members, thumbnails(overviews), strict=True):
                 yield from _card(entry, picture, unusual.get(entry.name, []))
             yield "</div></section>"
     if groups:

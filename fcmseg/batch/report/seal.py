@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from fcmseg.base.summary import fingerprint, fingerprint_files
+from fcmseg.base.fingerprints import fingerprint, fingerprint_files
 from fcmseg.batch.naming import REPORT_NAME, TABLE_NAME
 
 _SEAL = re.compile(rb"<!-- fcmseg table (\w+) page (\w+) -->\n")

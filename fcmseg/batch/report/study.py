@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from fcmseg.base.errors import InputError, OutputError
-from fcmseg.base.summary import encode_summary, fingerprint, fingerprint_files
+from fcmseg.base.fingerprints import fingerprint, fingerprint_files
+from fcmseg.base.summary import encode_summary
 from fcmseg.batch.naming import LEDGER_NAME, REPORT_NAME, TABLE_NAME, absolute
 from fcmseg.batch.report.entries import Entry, natural, read_entries, read_entry, result_name
 from fcmseg.batch.report.page import write_page
@@ -88,9 +89,8 @@ def publish(
         for name, untouched in sealed(report).items():
             if name not in written or _content(out / name) == untouched:
                 written[name] = untouched
-        is_ours = report.is_file() and _content(report) == written.get(REPORT_NAME)
         write_table(staged / TABLE_NAME, entries, unusual)
-        write_page(staged / REPORT_NAME, entries, unusual, out, report if is_ours else None)
+        write_page(staged / REPORT_NAME, entries, unusual, out)
         seal(staged / REPORT_NAME, staged / TABLE_NAME)
         refusals = [
             _offer(staged / name, out / name, written, overwrite, inputs)

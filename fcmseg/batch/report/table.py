@@ -35,8 +35,8 @@ def _cells(entry: Entry, reasons: list[Reason]) -> list[Cells]:
     sized = classes if key else ()
     return [
         {"name": entry.name, "status": entry.status, "input": entry.input},
-        {f"share_{one.name}": one.share for one in classes},
-        {f"{key}_{one.name}": one.size for one in sized},
+        {f"share_{one.name}": one.label_share for one in classes},
+        {f"{key}_{one.name}": one.soft_size for one in sized},
         {f"label_{key}_{one.name}": one.label_size for one in sized},
         {} if key in (None, "volume_ml") else {"unit": entry.unit},
         {f"color_{one.name}": one.color for one in classes if one.color},

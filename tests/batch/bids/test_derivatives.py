@@ -159,3 +159,10 @@ def test_entities_keep_the_standards_order():
     ]
     with pytest.raises(InputError, match="twice"):
         kept_entities([Path("sub-1_T1w.nii"), Path("sub-1_T1w.nii.gz")])
+
+
+def test_the_app_offers_only_what_applies_to_brains(fcmseg_command):
+    offered = fcmseg_command("bids", "--help").stdout
+    assert "--no-bias" in offered and not any(o in offered for o in ("--space", "--min-size"))
+    refused = fcmseg_command("bids", "raw", "out", "participant", "--min-size", 5)
+    assert refused.exit_code == 2 and "--preset" not in refused.stderr

@@ -6,8 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from fcmseg.batch import thumbnails
-
 OUT = Path("out")
 TABLE, REPORT = OUT / "results.tsv", OUT / "report.html"
 COMMAND = [sys.executable, "-m", "fcmseg", "--c", "2", "--save", "labels,overview", "-o", "out"]
@@ -77,10 +75,9 @@ def test_no_path_leaks(batch, folder, here, contents_of):
     assert not any(here.name.encode() in content for content in contents_of(OUT).values())
 
 
-def test_a_rerun_touches_and_draws_nothing(batch, folder, monkeypatch):
+def test_a_rerun_touches_nothing(batch, folder):
     batch(folder)
     before = stamps()
-    monkeypatch.delattr(thumbnails, "_shrunk")
     assert batch(folder).stderr.count("skipped") == 2
     assert stamps() == before
 

@@ -9,7 +9,7 @@ from fcmseg.batch.report.unusual import find_unusual
 
 def brain(name, volumes=(200, 700, 500), **quality):
     classes = tuple(
-        ClassEntry(tissue, volume / sum(volumes), None, volume, volume)
+        ClassEntry(tissue, share := volume / sum(volumes), None, volume, share, volume, volume)
         for tissue, volume in zip(("CSF", "GM", "WM"), volumes, strict=True)
     )
     quality = {"noise_percent": 3.0, "contrast": "t1", **quality}

@@ -1,0 +1,66 @@
+"""The presets: what each assumes, which options it takes, and where its recipe is."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+_ANY_PRESET = {"c", "m", "method", "preset", "smooth", "bias", "margin", "seed", "channel_axis"}
+_VALUES = _ANY_PRESET | {"space", "features", "bands", "standardize", "min_size"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset:
+    """
+    Attributes
+    ----------
+    recipe
+        The function from a scene, options and any stored model to an `Assignment`. `run.py`
+        imports it when it is needed.
+    default_for
+        The kind of image that gets this preset unless another is asked for.
+    c, space, defaults
+        The usual number of classes and feature space, and the options that are on unless refused.
+    accepts
+        Its options, and the further inputs that only some presets read.
+    works_in_chunks
+        Whether each element is classed by its own values, so that chunks can stand alone.
+    gives_fractions
+        Whether soft values are shares of an element, whose sums are true sizes. Such centers are
+        the signals of pure classes, which a fit to pooled inputs would miss.
+    """
+
+    recipe: str
+    default_for: str | None = None
+    c: int
+    space: str = "values"
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    accepts: set[str]
+    works_in_chunks: bool = False
+    gives_fractions: bool = False
+
+
+PRESETS = {
+    "photo": Preset(
+        recipe="fcmseg.segmentation.values:segment_values",
+        default_for="picture",
+        c=5,
+        space="lab",
+        accepts=_VALUES,
+        works_in_chunks=True,
+    ),
+    "brain": Preset(
+        recipe="fcmseg.brain.recipe:segment_brain",
+        default_for="scan",
+        c=3,
+        defaults={"smooth": True, "bias": True},
+        accepts=_ANY_PRESET | {"contrast", "priors"},
+        gives_fractions=True,
+    ),
+    "plain": Preset(
+        recipe="fcmseg.segmentation.values:segment_values",
+        default_for="array",
+        c=3,
+        accepts=_VALUES,
+        works_in_chunks=True,
+    ),
+}

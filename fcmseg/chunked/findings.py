@@ -1,0 +1,67 @@
+"""What is found in a Zarr or Dask image. Its maps are Dask arrays, and are saved as Zarr."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from fcmseg.base.image import Scene
+from fcmseg.base.options import Options
+from fcmseg.base.summary import Summary
+from fcmseg.chunked.fitting import Fit, fit_volume
+from fcmseg.chunked.saving import finish
+from fcmseg.chunked.tasks import hashing_on_workers
+from fcmseg.chunked.volume import Volume
+from fcmseg.results.catalog import MAPS, Map, Naming
+from fcmseg.results.findings import Findings
+from fcmseg.segmentation.image_model import ImageModel
+
+
+@dataclass(frozen=True, eq=False)
+class ChunkedFindings(Findings):
+    fit: Fit
+
+    def labels(self) -> da.Array:
+        return self._lazy(Findings.labels, np.min_scalar_type(self.found.model.c))
+
+    def between(self) -> da.Array:
+        return self._lazy(Findings.between, bool)
+
+    def soft(self) -> da.Array:
+        return self._lazy(Findings.soft, np.float32, self.found.model.c)
+
+    def _lazy(self, make: Any, dtype: Any, *trailing: int) -> da.Array:
+        assign = self.fit.assign
+        return self.fit.volume.lazy_map(
+            lambda scene: make(Findings(assign(scene))), dtype, *trailing
+        )
+
+    def describe(self) -> Summary:
+        return finish(self.fit, [])[0]
+
+    def overview(self) -> bytes:
+        return finish(self.fit, [MAPS["overview"]])[1] or b""
+
+    def hashing(self) -> Any:
+        return hashing_on_workers()
+
+    def _fill(self, folder: Path, maps: list[Map], naming: Naming) -> Summary:
+        summary, overview = finish(self.fit, maps, folder)
+        if overview is not None:
+            (folder / "overview.png").write_bytes(overview)
+        for torn in list(folder.rglob("*.partial")):  # Zarr's, from a worker that died writing.
+            torn.unlink()
+        return summary
+
+
+def find_in_chunks(
+    volume: Volume, options: Options, stored: ImageModel | None
+) -> tuple[ChunkedFindings, Scene]:
+    fit = fit_volume(volume, options, stored)
+    # What is no file is known by the fingerprint that the first pass took of all the values.
+    digest: Any = np.frombuffer(fit.census.digest.encode(), np.uint8)
+    return ChunkedFindings(fit.found, fit), Scene(
+        replace(fit.found.image, data=digest), digest, digest
+    )

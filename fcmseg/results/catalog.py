@@ -1,0 +1,126 @@
+"""The maps that a result can have. Needs only the standard library, for a quick --help."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar
+
+from fcmseg.base.errors import OptionError
+from fcmseg.base.summary import SUMMARY_NAME
+
+if TYPE_CHECKING:
+    from fcmseg.segmentation.assignment import Assignment
+
+Lack = Callable[["Assignment"], str | None]
+
+
+@dataclass(frozen=True)
+class Derivative:
+    """A map's name in a BIDS dataset, and what its JSON sidecar says."""
+
+    suffix: str
+    entities: Mapping[str, str] = field(default_factory=dict)
+    sidecar: Mapping[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Map:
+    """
+    Attributes
+    ----------
+    make
+        The function that writes it through an `Output`. It is imported when it is needed.
+    lacks
+        Says why a result cannot have this map, if it cannot.
+    is_slow
+        Whether it begins before the others.
+    by_class
+        Whether there is a file for each class. `make` then takes some classes, and returns a job
+        for each.
+    """
+
+    name: str
+    make: str
+    is_usual: bool = False
+    lacks: Lack = lambda found: None
+    is_slow: bool = False
+    by_class: bool = False
+    derivative: Derivative | None = None
+
+
+def _unless_picture(found: "Assignment") -> str | None:
+    is_picture = found.image.kind == "picture" and found.image.format != "zarr"
+    return None if is_picture and found.centers.shape[1] in (1, 3) else "exists for pictures only"
+
+
+def _unless_extra(name: str, reason: str) -> Lack:
+    return lambda found: None if name in found.extras else reason
+
+
+_OWN = "fcmseg.results.makers:"
+_SEGMENTATION = {"seg": "fcm"}
+_BETWEEN = {"Type": "ROI", "Description": "Voxels between two tissues."}
+_ALL = (
+    Map("labels", _OWN + "labels", True, derivative=Derivative("dseg", _SEGMENTATION)),
+    Map(
+        "soft", _OWN + "soft", True, by_class=True, derivative=Derivative("probseg", _SEGMENTATION)
+    ),
+    Map(
+        "between",
+        _OWN + "between",
+        True,
+        derivative=Derivative("mask", {"desc": "between"}, _BETWEEN),
+    ),
+    Map("highlight", _OWN + "highlight", True, _unless_picture, is_slow=True),
+    Map("quantized", _OWN + "quantized", True, _unless_picture),
+    Map("overview", _OWN + "overview", True, is_slow=True, derivative=Derivative("overview")),
+    Map("pairs", _OWN + "pairs"),
+    Map("blend", _OWN + "blend", lacks=_unless_picture),
+    Map("entropy", _OWN + "entropy"),
+    Map("outliers", _OWN + "outliers"),
+    Map("bias", _OWN + "extra", lacks=_unless_extra("bias", "needs --bias")),
+    Map("corrected", _OWN + "corrected", lacks=_unless_extra("corrected", "needs --bias")),
+    Map("mask", _OWN + "mask", derivative=Derivative("mask", {"desc": "brain"}, {"Type": "Brain"})),
+)
+MAPS = {one.name: one for one in _ALL}
+
+
+@dataclass(frozen=True)
+class Naming:
+    """What a result's files are called, and how its classes are numbered in them."""
+
+    elsewhere: ClassVar[str] = "--name"  # How the user sends a result to another place.
+
+    @property
+    def summary_name(self) -> str:
+        return SUMMARY_NAME
+
+    def stem(self, map: Map, class_name: str = "") -> str:
+        return f"{map.name}_{class_name.lower()}" if class_name else map.name
+
+    def sidecar(self, map: Map) -> Mapping[str, str] | None:
+        return None
+
+    def numbers(self, class_names: Sequence[str]) -> list[int] | None:
+        """Each class's label, where that is not its place."""
+        return None
+
+
+def parse_maps(names: str | Iterable[str] | None) -> tuple[str, ...]:
+    """Which maps to save. "default" stands for the usual ones, and "all" for all that apply."""
+    chosen = names.split(",") if isinstance(names, str) else ["default"] if names is None else names
+    chosen = {name.strip().lower() for name in chosen} - {""}
+    if unknown := chosen - {*MAPS, "default", "all"}:
+        raise OptionError(f"cannot save {min(unknown)!r}: choose among {', '.join(MAPS)}")
+    return tuple(sorted(chosen))
+
+
+def maps_to_save(found: "Assignment", chosen: Collection[str]) -> list[Map]:
+    """Resolve "default" and "all", and refuse a map that this result cannot have."""
+    maps = []
+    for name, one in MAPS.items():
+        lack = one.lacks(found)
+        if lack and name in chosen:
+            raise OptionError(f"cannot save {name}: it {lack}")
+        if not lack and {name, "all", *["default"] * one.is_usual}.intersection(chosen):
+            maps.append(one)
+    return maps

@@ -1,0 +1,53 @@
+"""An assignment as arrays, figures and files. Chunked images give the same in their own way."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fcmseg.base.progress import reached
+from fcmseg.base.summary import Summary
+from fcmseg.results.catalog import Map, Naming, maps_to_save
+from fcmseg.results.describe import describe
+from fcmseg.results.folder import ResultFolder
+from fcmseg.results.makers import encode_overview
+from fcmseg.results.outputs import write_outputs
+from fcmseg.segmentation.assignment import Assignment
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    found: Assignment
+
+    def labels(self) -> Any:
+        return self.found.layout.paint(self.found.ranking.first.copy())
+
+    def between(self) -> Any:
+        return self.found.layout.paint(self.found.ranking.between.copy())
+
+    def soft(self) -> Any:
+        rows = self.found.soft.derive(lambda soft: soft, np.float32, self.found.model.c)
+        return self.found.layout.paint(rows.T)
+
+    def describe(self) -> Summary:
+        return describe(self.found)
+
+    def overview(self) -> bytes:
+        return encode_overview(self.found, self.describe())
+
+    def hashing(self) -> AbstractContextManager[Any]:
+        """The setting in which its inputs and files are best fingerprinted."""
+        return nullcontext()
+
+    def save(self, place: ResultFolder, chosen: tuple[str, ...]) -> Summary:
+        """Write the chosen maps and the summary, whole or not at all, and return the summary."""
+        maps = maps_to_save(self.found, chosen)
+        return place.write(lambda folder: self._fill(folder, maps, place.naming))
+
+    def _fill(self, folder: Path, maps: list[Map], naming: Naming) -> Summary:
+        reached("writing", 0.6)
+        summary = describe(self.found, numbers=naming.numbers(self.found.model.class_names))
+        write_outputs(self.found, summary, maps, folder, naming)
+        return summary

@@ -1,0 +1,47 @@
+"""The one pipeline, from sources to findings, and the only switch between memory and chunks.
+
+It imports no kernel until the input is read: the command loads numba meanwhile.
+"""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from fcmseg.base.image import Scene
+from fcmseg.base.options import Options
+from fcmseg.base.progress import reached
+from fcmseg.segmentation.resolving import preset_of, resolve, with_settings
+from fcmseg.segmentation.sources import Sources, load_model
+
+if TYPE_CHECKING:
+    from fcmseg.results.findings import Findings
+    from fcmseg.segmentation.assignment import Assignment
+    from fcmseg.segmentation.image_model import ImageModel
+
+
+def find(sources: Sources, options: Options) -> tuple["Findings", Scene]:
+    """Segment the sources. The scene holds what tells those apart that are not files."""
+    stored = None if sources.model is None else load_model(sources.model)
+    # A model brings the bands to read, and its preset whatever the kind of image.
+    options = resolve(options, None, stored) if stored else options
+    if sources.is_chunked:
+        from fcmseg.chunked.findings import find_in_chunks
+        from fcmseg.chunked.opening import needs_whole, open_volume
+
+        volume = open_volume(sources, options)
+        resolved = resolve(options, volume.image.kind, stored, sources.given())
+        if not needs_whole(volume, resolved):
+            return find_in_chunks(volume, resolved, with_settings(stored, resolved))
+
+    reached("reading", 0.0)
+    scene = sources.load(options)
+    reached("clustering", 0.15)
+    found = assign(scene, resolve(options, scene.image.kind, stored, sources.given()), stored)
+
+    from fcmseg.results.findings import Findings
+
+    return Findings(found), scene
+
+
+def assign(scene: Scene, options: Options, stored: "ImageModel | None" = None) -> "Assignment":
+    """Run the recipe of resolved options, which fits a model unless one is given."""
+    return resolve_name(preset_of(options).recipe)(scene, options, with_settings(stored, options))
