@@ -6,7 +6,7 @@ fixed, and faster deflate libraries do the rest.
 
 import struct
 
-import deflate
+import imagecodecs
 import numpy as np
 from isal import isal_zlib
 
@@ -124,4 +124,4 @@ def _deflate_tightly(lines: Array) -> bytes:
         level = 11 if lines.size <= _SCREEN_BYTES else 9
     else:
         level = 10 if lines.size <= _ICON_BYTES else 7
-    return bytes(deflate.zlib_compress(lines.data, level))
+    return bytes(imagecodecs.deflate_encode(lines.data, level))
