@@ -11,7 +11,7 @@ from fcmseg.load.names import StrPath
 
 Bands = tuple[int, ...] | None
 
-_BLOCK = 1 << 20
+_FLOAT32_END, _FLOAT64_END = 3.39e38, 1.79e308  # A little short: tools write them in few digits.
 
 
 def read_npy(path: StrPath) -> Array:
@@ -68,18 +68,25 @@ def channels_last(values: Array, channel_axis: int | None) -> Array:
     return np.moveaxis(values, check_axis(channel_axis, values.shape), -1)
 
 
+def is_number(values: Array) -> Mask:
+    """False for NaN, infinity, and the ends of a float's range, with which GIS tools pad."""
+    size = np.abs(values) if values.dtype.kind == "f" else np.broadcast_to(0.0, values.shape)
+    if size.dtype != np.float64:
+        return size < _FLOAT32_END
+    return (size < _FLOAT32_END) | ((size > 1.01 * _FLOAT32_END) & (size < _FLOAT64_END))
+
+
 def finite_among(data: Array, valid: Mask | None = None) -> Mask | None:
-    """Narrow `valid` to the elements whose channels are all finite. None stands for all."""
-    if data.dtype.kind == "f" and not _all_finite(data):
+    """Narrow `valid` to the elements whose channels are all numbers. None stands for all."""
+    if data.dtype.kind == "f" and not _all_ordinary(data):
         for channel in np.moveaxis(data, -1, 0):
-            finite = np.isfinite(channel)
+            finite = is_number(channel)
             valid = finite if valid is None else np.logical_and(finite, valid, out=finite)
     return None if valid is None or valid.all() else valid
 
 
-def _all_finite(data: Array) -> bool:
-    pieces: Any = np.nditer(data, ["external_loop", "buffered"], buffersize=_BLOCK)
-    return all(np.isfinite(piece).all() for piece in pieces)
+def _all_ordinary(data: Array) -> bool:
+    return bool(data.min() > -_FLOAT32_END and data.max() < _FLOAT32_END)  # NaN fails both.
 
 
 def in_use(data: Array, bands: Bands) -> Array:

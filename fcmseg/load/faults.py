@@ -71,8 +71,6 @@ def _explain(error: Exception) -> str:
         return "what its header describes does not fit in memory; crop it or scale it down"
     if isinstance(error, EOFError):
         return CUT_SHORT
-    if isinstance(error, IsADirectoryError):
-        return "is a folder; name a file in it"
     if isinstance(error, PermissionError):
         return "permission denied; make the file readable"
     detail = " ".join(str(error).split())[:200] or type(error).__name__

@@ -11,12 +11,12 @@ from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Image, Mask
 from fcmseg.load.faults import another_grid, reading
 from fcmseg.load.limits import describe_shape
+from fcmseg.load.masks import inside_of
 from fcmseg.load.source import read
 
 Move = Callable[[Array], Array]
 
 _TOLERANCE = 0.05  # Voxels. Headers are float32, and tools round them further.
-_NEARLY_WHITE, _MOST_PAINTED_LEVELS = 230, 8
 
 
 def load_aligned(source: Any, image: Image) -> Image:
@@ -45,7 +45,7 @@ def load_mask(source: Any, image: Image, *, allow_empty: bool = False) -> Mask:
     ----------
     source
         Whatever `load_image` takes. Positive values are inside; fractions and soft edges are cut
-        at half. In a picture with transparency, the opaque part is inside.
+        at half. In a cut-out, the opaque part is inside.
     image
         The image whose grid it must share.
     allow_empty
@@ -61,30 +61,10 @@ def load_mask(source: Any, image: Image, *, allow_empty: bool = False) -> Mask:
         colored = mask.kind != "scan" and len(image.shape) == 2 and mask.channels in (3, 4)
         if mask.channels > 1 and not colored:
             raise InputError(f"the mask holds {mask.channels} volumes; extract the one to use")
-        inside = _inside(mask)
+        inside = inside_of(mask)
         if not allow_empty and not inside.any():
             raise InputError("the mask is empty; set what is to be segmented to 1 or to white")
         return _in_order_of(image, inside)
-
-
-def _inside(mask: Image) -> Mask:
-    alpha = mask.data[..., 3] if mask.channels == 4 else mask.alpha
-    if alpha is not None and alpha.min() == 0:
-        return alpha > alpha.max() / 2
-    values = mask.data[..., 0]
-    for channel in range(1, min(mask.channels, 3)):
-        values = np.maximum(values, mask.data[..., channel])
-    if mask.valid is not None:
-        values = np.where(mask.valid, values, 0)
-    if values.dtype.kind == "f":
-        return values > 0.5
-    # JPEG ringing and brush edges leave many dark levels; a label picture has few, or no white.
-    if mask.kind == "picture" and values.dtype == np.uint8 and values.max() > _NEARLY_WHITE:
-        levels = np.zeros(256, bool)
-        levels[values] = True
-        if levels.sum() > _MOST_PAINTED_LEVELS:
-            return values > 127
-    return values > 0
 
 
 def _align(other: Image, image: Image, role: str) -> Image:

@@ -1,11 +1,15 @@
-"""What a file's name says about it. Needs only the standard library."""
+"""What a path stands for. Needs only the standard library."""
 
+import re
+from contextlib import suppress
 from os import PathLike
-from os.path import isfile
+from os.path import isdir, isfile, lexists
 from pathlib import Path
+from typing import IO
 
 StrPath = str | PathLike[str]
 
+SERIES = "series"  # Without a number: the only structural one in its folder.
 _OTHER_HALF = {".hdr": ".img", ".img": ".hdr", ".hdr.gz": ".img.gz", ".img.gz": ".hdr.gz"}
 SCAN_SUFFIXES = (".nii", ".nii.gz", ".nii.bz2", ".mgz", ".mgh", *_OTHER_HALF)
 _ZARR_SUFFIXES = (".ome.zarr", ".zarr")
@@ -13,7 +17,7 @@ _ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 _SUFFIXES = (
     *SCAN_SUFFIXES,
     *_ZARR_SUFFIXES,
-    *(".npy", ".ome.tif", ".ome.tiff", ".tif", ".tiff", ".btf"),
+    *(".npy", ".ome.tif", ".ome.tiff", ".tif", ".tiff", ".btf", ".svs"),
     *(".png", ".apng", ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".heic", ".heif", ".hif"),
     *(".webp", ".avif", ".gif", ".bmp", ".tga", ".qoi", ".pbm", ".pgm", ".ppm", ".pnm"),
 )
@@ -44,6 +48,39 @@ def is_readable_name(path: StrPath) -> bool:
     if not known or Path(path).name.startswith(".") or known.startswith(".img"):
         return False
     return known not in _OTHER_HALF or _other_half(Path(path)).exists()
+
+
+def is_zip_name(path: StrPath) -> bool:
+    return Path(path).suffix.lower() == ".zip"
+
+
+def is_series(path: StrPath) -> bool:
+    """Whether this names a DICOM series within a folder or zip, as "visit.zip/series-5" does."""
+    named = re.fullmatch(rf"{SERIES}(-\d+){{0,2}}", Path(path).name)
+    return bool(named) and not lexists(path)
+
+
+def exists(path: StrPath) -> bool:
+    """Whether an input is still there. A series counts as long as its folder or zip does."""
+    return lexists(Path(path).parent if is_series(path) else path)
+
+
+def is_dicom(path: StrPath) -> bool:
+    """Whether this can only be read as DICOM: a series, a folder, a zip, or one of its files."""
+    if is_series(path) or isdir(path):  # noqa: PTH112 (never raises)
+        return exists(path) and not is_zarr_name(path)
+    if not isfile(path) or suffix(path):  # noqa: PTH113
+        return False
+    with suppress(OSError), Path(path).open("rb") as file:
+        return is_zip_name(path) or starts_as_dicom(file)
+    return False
+
+
+def starts_as_dicom(stream: IO[bytes]) -> bool:
+    """Old files lack the mark, and begin with one of the first tags of group 8."""
+    start = stream.read(132)
+    stream.seek(0)
+    return start[128:] == b"DICM" or (start[:2] == b"\x08\0" and start[3:4] == b"\0")
 
 
 def files_of(path: StrPath) -> list[Path]:

@@ -9,6 +9,7 @@ from fcmseg.load.profiles import COLORS, Space, full_scale, to_srgb
 
 FIRST_FRAME = "This is an animation: only its first frame is used."
 ORIENTATION_TAG = 274
+_OVERSHOOT = 0.25  # How far resampling and sharpening take a float photo past black and white.
 _TILE = 1 << 16
 _TILE_WIDTH = 512
 
@@ -122,9 +123,20 @@ def _value_range(data: Array, valid: Mask | None) -> tuple[float, float]:
     low, high = shown.min().item(), shown.max().item()
     if data.dtype.kind != "f" and data.dtype != np.uint16:  # No convention says what is white.
         return (low, high) if low < high else (min(low, 0), max(high, 1))
-    fits = low >= 0 and high <= white
-    if low == high:
-        return (0, white) if fits else (min(low, 0), max(high, 0))
+    if data.dtype.kind == "f" and low < high:
+        if (low < 0 or high > 1) and _is_overshoot(shown):
+            return 0, 1
+        if data.shape[-1] == 3 and high > 255 / 4 and _is_overshoot(shown / np.float32(255)):
+            return 0, 255
+    if low < -_OVERSHOOT * high or high > white or (low < 0 and data.shape[-1] == 1):
+        return (low, high) if low < high else (min(low, 0), max(high, 0))
     # A 14-bit camera stays under a quarter; a thermal one fills a narrow band higher up.
-    fills = high > white / 4 and high - low > white / 16
-    return (0, white) if fits and fills else (low, high)
+    if low == high or (high > white / 4 and (data.shape[-1] == 3 or high - low > white / 16)):
+        return 0, white
+    return (0 if data.shape[-1] == 3 else low), high  # Another black would change the hues.
+
+
+def _is_overshoot(values: Array) -> bool:
+    """Whether these are a photo in 0–1, but for the ringing of a filter and a few highlights."""
+    far = np.count_nonzero(values < -_OVERSHOOT) + np.count_nonzero(values > 1 + _OVERSHOOT)
+    return bool(100 * far < np.count_nonzero((values > 0.25) & (values <= 1)))

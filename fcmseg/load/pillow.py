@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from typing import Any, BinaryIO
 
 import imagecodecs
@@ -11,6 +12,7 @@ import PIL.Image
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Image
 from fcmseg.base.parallel import thread_count
+from fcmseg.load.color_codes import gamma_profile, nclx_profile
 from fcmseg.load.limits import LZW_RATIO, check_holds, check_pixels
 from fcmseg.load.picture import FIRST_FRAME, ORIENTATION_TAG, exif_orientation, picture_image
 from fcmseg.load.profiles import Space
@@ -18,6 +20,8 @@ from fcmseg.load.profiles import Space
 # Left to itself, Pillow also tries formats that start other programs, such as EPS.
 _FORMATS = ("BMP", "GIF", "PPM", "WEBP", "AVIF", "QOI", "TGA")
 _SPACES: dict[str, Space] = {"CMYK": "cmyk", "LAB": "lab"}
+_COLOR_BOX = re.compile(rb"colrnclx\0(.)\0(.)", re.DOTALL)  # Neither decoder hands it over.
+_AVIF_HEADER = 1 << 16
 
 
 def read_other(file: BinaryIO) -> Image:
@@ -35,7 +39,12 @@ def read_other(file: BinaryIO) -> Image:
     check_pixels(*header.size)
     orientation = exif_orientation(header.info.get("exif"))
     notes = (FIRST_FRAME,) if getattr(header, "is_animated", False) else ()
-    return _finish(_decode(file, header), header, orientation, notes)
+    pixels, profile = _decode(file, header), header.info.get("icc_profile")
+    if header.format == "AVIF" and not profile:
+        file.seek(0)
+        if box := _COLOR_BOX.search(file.read(_AVIF_HEADER)):
+            profile = nclx_profile(box[1][0], box[2][0], pixels.shape[2:] < (3,))
+    return _finish(pixels, header, profile, orientation, notes)
 
 
 def _decode(file: BinaryIO, header: Any) -> Array:
@@ -77,7 +86,12 @@ def from_pillow(picture: PIL.Image.Image) -> Image:
     pixels = np.asarray(picture.convert(mode) if mode else picture)
     if picture.mode == "LAB":
         pixels = pixels ^ np.array([0, 128, 128], np.uint8)
-    return _finish(pixels, picture, picture.getexif().get(ORIENTATION_TAG), ())
+    stated, profile = picture.info, picture.info.get("icc_profile")
+    if not profile and "gamma" in stated and "srgb" not in stated:
+        profile = gamma_profile(
+            stated["gamma"], stated.get("chromaticity"), pixels.shape[2:] < (3,)
+        )
+    return _finish(pixels, picture, profile, picture.getexif().get(ORIENTATION_TAG), ())
 
 
 def _mode_to_read(picture: PIL.Image.Image) -> str | None:
@@ -90,14 +104,18 @@ def _mode_to_read(picture: PIL.Image.Image) -> str | None:
 
 
 def _finish(
-    pixels: Array, picture: PIL.Image.Image, orientation: object, notes: tuple[str, ...]
+    pixels: Array,
+    picture: PIL.Image.Image,
+    profile: bytes | None,
+    orientation: object,
+    notes: tuple[str, ...],
 ) -> Image:
     if picture.mode == "I" and pixels.min() >= 0 and pixels.max() < 1 << 16:
         pixels = pixels.astype(np.uint16)  # Pillow widens 16-bit gray.
     return picture_image(
         pixels,
         space=_SPACES.get(picture.mode),
-        profile=picture.info.get("icc_profile"),
+        profile=profile,
         orientation=orientation,
         notes=notes,
     )

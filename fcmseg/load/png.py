@@ -7,14 +7,18 @@ import imagecodecs
 
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Image
+from fcmseg.load.color_codes import coded_profile, gamma_profile
 from fcmseg.load.limits import CUT_SHORT, DEFLATE_RATIO, check_holds, check_pixels
 from fcmseg.load.picture import FIRST_FRAME, exif_orientation, picture_image
 
 _SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # By color type.
+_GRAY_TYPES = (0, 4)
+_FULL_RANGE_RGB = b"\0\1"
 _MAX_PROFILE = 1 << 24
 
 
-def read_png(content: bytes) -> Image:
+def read_png(content: bytes, *, companion: bool = False) -> Image:
+    """The levels of a gray `companion`, such as a mask, are numbers and stay as stored."""
     chunks = _first_chunks(content)
     width, height, depth, color_type = struct.unpack_from(">IIBB", chunks[b"IHDR"])
     check_pixels(width, height)
@@ -22,10 +26,11 @@ def read_png(content: bytes) -> Image:
     check_holds(width * height * samples * depth // 8, len(content) * DEFLATE_RATIO)
     # libspng is the faster, but imagecodecs offers it only for the plain layouts.
     plain = depth == 8 and samples >= 3 and b"tRNS" not in chunks
+    gray = color_type in _GRAY_TYPES
     frames = int.from_bytes(chunks.get(b"acTL", b"")[:4])
     return picture_image(
         imagecodecs.spng_decode(content) if plain else imagecodecs.png_decode(content),
-        profile=_profile(bytes(chunks.get(b"iCCP", b""))),
+        profile=None if companion and gray else _profile(chunks, gray),
         orientation=exif_orientation(bytes(chunks.get(b"eXIf", b""))),
         notes=(FIRST_FRAME,) if frames > 1 else (),
     )
@@ -44,7 +49,22 @@ def _first_chunks(content: bytes) -> dict[bytes, memoryview]:
     return chunks
 
 
-def _profile(chunk: bytes) -> bytes | None:
+def _profile(chunks: dict[bytes, memoryview], gray: bool) -> bytes | None:
+    """What the chunks say about color, in the order of precedence that the format gives them."""
+    codes, embedded, gamma, points = (
+        bytes(chunks.get(name, b"")) for name in (b"cICP", b"iCCP", b"gAMA", b"cHRM")
+    )
+    if codes[2:] == _FULL_RANGE_RGB and (profile := coded_profile(codes[0], codes[1], gray)):
+        return profile
+    if embedded and (profile := _inflated(embedded)):
+        return profile
+    if b"sRGB" in chunks or len(gamma) != 4:
+        return None
+    stated = [value / 1e5 for value in struct.unpack(">8I", points)] if len(points) == 32 else None
+    return gamma_profile(int.from_bytes(gamma) / 1e5, stated, gray)
+
+
+def _inflated(chunk: bytes) -> bytes | None:
     _name, _, method_and_profile = chunk.partition(b"\0")
     try:
         return zlib.decompressobj().decompress(method_and_profile[1:], _MAX_PROFILE)

@@ -26,7 +26,7 @@ _PLACEMENT_FIELDS = (
 )
 _MILLIMETERS = {1: 1000.0, 3: 0.001}  # By NIfTI's code: meters, microns. Any other means mm.
 _GZIPPED = (".gz", ".mgz")
-_BLOCK, _LARGE = 1 << 18, 1 << 28
+_BLOCK, _LARGE, _SAMPLE = 1 << 18, 1 << 28, 99_991
 
 
 def read_scan(path: StrPath, channel_axis: int | None) -> Image:
@@ -97,9 +97,15 @@ def _values(source: Any) -> Array:
     if (source.slope, source.inter) == (1, 0) and (stored.kind != "f" or stored.itemsize == 4):
         return _stream(source, stored.newbyteorder("="))
     values = _stream(source, np.dtype(np.float32))
+    return values if _float32_serves(values) else _stream(source, np.dtype(np.float64))
+
+
+def _float32_serves(values: Array) -> bool:
+    """It makes zeros or infinities of extreme values, and one level of a band far from zero."""
     peak = max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None))
-    # Rare, but float32 would turn such values into zeros or infinities.
-    return values if 1e-30 < peak < 1e30 else _stream(source, np.dtype(np.float64))
+    sample = values.ravel("K")[:: values.size // _SAMPLE + 1]
+    signal = sample[np.isfinite(sample) & (sample != 0)]
+    return bool(1e-30 < peak < 1e30) and (not signal.size or np.ptp(signal) > peak / 256)
 
 
 def _stream(proxy: Any, dtype: np.dtype[Any]) -> Array:

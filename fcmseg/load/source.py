@@ -12,13 +12,15 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from fcmseg.base.errors import InputError
-from fcmseg.base.image import Image
+from fcmseg.base.image import Array, Image
 from fcmseg.load.arrays import Bands, array_image, as_numbers, channels_last, in_use, read_npy
 from fcmseg.load.faults import reading
 from fcmseg.load.limits import describe_shape
-from fcmseg.load.names import SCAN_SUFFIXES, StrPath, suffix
+from fcmseg.load.names import SCAN_SUFFIXES, StrPath, is_dicom, suffix
 from fcmseg.load.picture import picture_image
+from fcmseg.load.profiles import full_scale
 
+_FOUR_BANDS = "Its fourth channel is no opacity, so all four are taken for bands."
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 
 
@@ -36,7 +38,7 @@ def load_image(
     source
         A path, a picture's bytes or open file, an array, or a Pillow or nibabel image. It is
         never modified. A 2-D array is a gray picture, and `(height, width, 3 or 4)` of uint8,
-        uint16 or floats is a color one.
+        uint16 or floats is a color one. A folder or a zip is DICOM.
     channel_axis
         The axis that holds channels, where the source does not declare one.
     spacing
@@ -62,13 +64,12 @@ def read(
     source: Any, channel_axis: int | None = None, *, companion: bool = False, bands: Bands = None
 ) -> Image:
     """A `companion` (a mask, say) may hold several volumes, and its arrays are never pictures."""
-    scan_axis = -1 if companion else channel_axis
     if isinstance(source, str | os.PathLike):
-        return _read_path(source, channel_axis, scan_axis, bands)
+        return _read_path(source, channel_axis, companion, bands)
     if isinstance(source, bytes | bytearray):
-        return _read_stream(io.BytesIO(source), channel_axis, bands)
+        return _read_stream(io.BytesIO(source), channel_axis, companion, bands)
     if isinstance(source, io.BufferedIOBase):
-        return _read_stream(io.BytesIO(source.read()), channel_axis, bands)
+        return _read_stream(io.BytesIO(source.read()), channel_axis, companion, bands)
     if _is_instance(source, "PIL.Image", "Image"):
         from fcmseg.load.pillow import from_pillow
 
@@ -76,7 +77,7 @@ def read(
     if _is_instance(source, "nibabel.filebasedimages", "FileBasedImage"):
         from fcmseg.load.scan import from_nibabel
 
-        return from_nibabel(source, scan_axis)
+        return from_nibabel(source, -1 if companion else channel_axis)
     return _from_array(source, channel_axis, companion, bands)
 
 
@@ -85,9 +86,12 @@ def _is_instance(source: Any, module: str, name: str) -> bool:
     return isinstance(source, getattr(sys.modules.get(module), name, ()))
 
 
-def _read_path(
-    path: StrPath, channel_axis: int | None, scan_axis: int | None, bands: Bands
-) -> Image:
+def _read_path(path: StrPath, channel_axis: int | None, companion: bool, bands: Bands) -> Image:
+    scan_axis = -1 if companion else channel_axis
+    if is_dicom(path):
+        from fcmseg.load.dicom.convert import read_dicom
+
+        return read_dicom(path, scan_axis)
     if not Path(path).exists():
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
     with Path(path).open("rb") as file:
@@ -100,10 +104,10 @@ def _read_path(
         if suffix(path) == ".npy":
             return array_image(channels_last(as_numbers(read_npy(path)), channel_axis), None, bands)
         stream = file if file.seekable() else io.BytesIO(file.read())
-        return _read_stream(stream, channel_axis, bands)
+        return _read_stream(stream, channel_axis, companion, bands)
 
 
-def _read_stream(file: BinaryIO, channel_axis: int | None, bands: Bands) -> Image:
+def _read_stream(file: BinaryIO, channel_axis: int | None, companion: bool, bands: Bands) -> Image:
     """Go by the signature, not the name: downloads and phones often get a picture's name wrong."""
     start = file.read(32)
     size = file.seek(0, os.SEEK_END)
@@ -113,7 +117,7 @@ def _read_stream(file: BinaryIO, channel_axis: int | None, bands: Bands) -> Imag
     if start.startswith(b"\x89PNG"):
         from fcmseg.load.png import read_png
 
-        return read_png(file.read(size))
+        return read_png(file.read(size), companion=companion)
     if start.startswith(b"\xff\xd8\xff"):
         from fcmseg.load.jpeg import read_jpeg
 
@@ -121,7 +125,7 @@ def _read_stream(file: BinaryIO, channel_axis: int | None, bands: Bands) -> Imag
     if start.startswith((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")):
         from fcmseg.load.tiff import read_tiff
 
-        return read_tiff(file, channel_axis, bands)
+        return read_tiff(file, channel_axis, bands, companion=companion)
     if start[4:8] == b"ftyp" and start[8:12] in _HEIC_BRANDS and b"avif" not in start:
         from fcmseg.load.heic import read_heic
 
@@ -135,6 +139,13 @@ def _from_array(source: Any, channel_axis: int | None, companion: bool, bands: B
     values = as_numbers(source)
     is_binary = getattr(source, "dtype", None) == np.dtype(bool)
     color = values.shape[2:] in ((3,), (4,)) and values.dtype.char in "BHfd" and not is_binary
+    if (
+        color
+        and channel_axis is None
+        and values.shape[2] == 4
+        and not _may_be_alpha(values[..., 3])
+    ):
+        return replace(_from_array(source, -1, companion, bands), notes=(_FOUR_BANDS,))
     picture = channel_axis is None and (color or values.ndim == 2)
     channel_axis = -1 if picture and color and not companion else channel_axis
     data, valid = channels_last(values, channel_axis), None
@@ -146,6 +157,15 @@ def _from_array(source: Any, channel_axis: int | None, companion: bool, bands: B
     if not picture:
         return array_image(data, valid, bands)
     return picture_image(data.view(bool) if is_binary else data, valid=valid, borrowed=True)
+
+
+def _may_be_alpha(band: Array) -> bool:
+    """Opacity reaches full or lies in flat areas. A band such as infrared does neither."""
+    if band.dtype == np.uint8:
+        return True
+    top = np.nanmax(band)
+    is_full = any(0.98 * full <= top <= full for full in (full_scale(band.dtype), 255))
+    return is_full or bool(np.count_nonzero(band == top) >= np.count_nonzero(band) / 2)
 
 
 def _has_signal(image: Image) -> bool:

@@ -1,7 +1,9 @@
 """TIFF through tifffile: photos, stacks, multi-band scenes, ImageJ, OME and GeoTIFF."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from operator import methodcaller
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -9,7 +11,7 @@ import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from fcmseg.base.errors import InputError
-from fcmseg.base.image import Array, Image, Mask
+from fcmseg.base.image import Array, Image
 from fcmseg.base.parallel import thread_count
 from fcmseg.load.arrays import Bands, as_numbers, check_axis, finite_among, in_use
 from fcmseg.load.faults import library_log
@@ -23,7 +25,8 @@ from fcmseg.load.limits import (
 )
 from fcmseg.load.picture import ORIENTATION_TAG, picture_image
 from fcmseg.load.profiles import COLORS
-from fcmseg.load.tiff_color import as_declared
+from fcmseg.load.tiff_color import as_declared, calibrated
+from fcmseg.load.tiff_gaps import declared_valid, keep_gaps, unpadded
 from fcmseg.load.tiff_geometry import flavor_of, placement
 
 _BEST_RATIOS = {
@@ -40,23 +43,49 @@ _LOST_PAGES = re.compile(
 )
 _OME_FILE_NAMES = re.compile(r'UUID FileName="([^"]*)"')
 _ROOM_FOR_TAGS = 1 << 20
-_NODATA_TAG = 42113
 
 
-def read_tiff(file: BinaryIO, channel_axis: int | None, bands: Bands = None) -> Image:
+def open_tiff(file: Any) -> Any:
     # Other files that an OME header names are not the input, and no fingerprint would cover them.
-    with tifffile.TiffFile(file, _multifile=False) as tiff:
-        parts, notes = _main_series(tiff)
-        page, flavor = parts[0].keyframe, flavor_of(tiff)
-        values = _decode(tiff, parts)
-        axes = ("I" if len(parts) > 1 else "") + parts[0].axes
-        data, axes = _channels_last(values, axes, channel_axis)
-        valid = _valid(tiff, page, data if data.dtype == np.uint8 else in_use(data, bands))
-        data, space, has_alpha = as_declared(data, page, flavor)
-        axes = axes.replace("I", "Z") if flavor == "imagej" else axes
-        spacing, unit, geometry = placement(tiff, page, flavor, axes)
-        profile, orientation = page.iccprofile, page.tags.valueof(ORIENTATION_TAG)
+    return tifffile.TiffFile(file, _multifile=False)
 
+
+def read_tiff(
+    file: BinaryIO, channel_axis: int | None, bands: Bands = None, *, companion: bool = False
+) -> Image:
+    with open_tiff(file) as tiff:
+        parts, notes = main_series(tiff)
+        values = _decode(tiff, parts)
+        image = as_image(
+            tiff, parts, values, methodcaller("asarray"), channel_axis, bands, companion
+        )
+    return replace(image, notes=notes + image.notes)
+
+
+def as_image(
+    tiff: Any,
+    parts: list[Any],
+    values: Array,
+    read_mask: Callable[[Any], Array],
+    channel_axis: int | None,
+    bands: Bands,
+    companion: bool,
+) -> Image:
+    """What decoded values mean. They may be a block, if `read_mask` gives that of a mask page."""
+    page, flavor = parts[0].keyframe, flavor_of(tiff)
+    axes = ("I" if len(parts) > 1 else "") + parts[0].axes
+    data, axes = _channels_last(values, axes, channel_axis)
+    axes = axes.replace("I", "Z") if flavor == "imagej" else axes
+    spacing, unit, geometry, notes = placement(tiff, page, flavor, axes)
+    used = data if data.dtype == np.uint8 else in_use(data, bands)
+    valid = declared_valid(tiff, page, used, read_mask)
+    if flavor == "geo" and valid is None:
+        valid, padding_notes = unpadded(used)
+        notes += padding_notes
+    data, space, has_alpha = as_declared(data, page, flavor)
+    if flavor == "imagej":
+        data, calibration_notes = calibrated(data, tiff.imagej_metadata or {})
+        notes += calibration_notes
     if "T" in axes:
         notes += ("Its time points are clustered together, so sizes are counts, not physical.",)
     if len(axes) == 2 and data.shape[-1] == COLORS[space] + has_alpha:
@@ -64,13 +93,13 @@ def read_tiff(file: BinaryIO, channel_axis: int | None, bands: Bands = None) -> 
         image = picture_image(
             data,
             space=space,
-            profile=profile,
-            orientation=orientation if photo else 1,
+            profile=None if companion and space == "gray" else page.iccprofile,
+            orientation=page.tags.valueof(ORIENTATION_TAG) if photo else 1,
             valid=valid,
             notes=notes,
         )
         if photo:
-            return image
+            return replace(image, spacing=spacing, unit=unit)
         return replace(image, format="tiff", spacing=spacing, unit=unit, geometry=geometry)
     if has_alpha:
         opaque = data[..., -1] > 0
@@ -88,7 +117,7 @@ def read_tiff(file: BinaryIO, channel_axis: int | None, bands: Bands = None) -> 
     )
 
 
-def _main_series(tiff: Any) -> tuple[list[Any], tuple[str, ...]]:
+def main_series(tiff: Any) -> tuple[list[Any], tuple[str, ...]]:
     """The first full-size image, or the pages of a stack that was written one by one."""
     description = tiff.ome_metadata or ""
     if len(set(_OME_FILE_NAMES.findall(description))) > 1 or "BinaryOnly" in description:
@@ -114,19 +143,20 @@ def _decode(tiff: Any, parts: list[Any]) -> Array:
     check_pixels(page.imagewidth, page.imagelength)
     check_values(shape)
     for part in parts:
-        _check_whole(part, tiff.filehandle.size)
+        check_whole(part, tiff.filehandle.size)
     # An editor may leave a stack's description on one slice of it; then no data is left over.
     if "corrupted file" in library_log():
         check_holds(tiff.filehandle.size, 2 * len(parts) * first.nbytes + _ROOM_FOR_TAGS)
     values = np.empty(shape, first.dtype)
     for part, out in zip(parts, values, strict=True):
+        keep_gaps(part.keyframe)
         part.asarray(out=out, maxworkers=thread_count())
     if _LOST_PAGES.search(library_log()):
         raise InputError(CUT_SHORT)
     return values if len(parts) > 1 else values[0]
 
 
-def _check_whole(series: Any, file_size: int) -> None:
+def check_whole(series: Any, file_size: int) -> None:
     page = series.keyframe
     if _LOST_PAGES.search(library_log()):
         raise InputError(CUT_SHORT)
@@ -155,22 +185,3 @@ def _channels_last(values: Array, axes: str, channel_axis: int | None) -> tuple[
     ]
     moved = np.moveaxis(values, kept, range(len(kept)))
     return moved.reshape(*moved.shape[: len(kept)], -1), "".join(axes[i] for i in kept)
-
-
-def _valid(tiff: Any, page: Any, data: Array) -> Mask | None:
-    """What GDAL's nodata value and its mask page leave."""
-    valid = None
-    if (text := page.tags.valueof(_NODATA_TAG)) is not None:
-        nodata = float(text.replace(",", "."))
-        # In bytes it is an ordinary level too: pure red is no gap for having no green.
-        combine = np.logical_or if data.dtype == np.uint8 else np.logical_and
-        for band in np.moveaxis(data, -1, 0):
-            present = band != nodata
-            if band.dtype == np.float32 and abs(nodata) > 1e38:  # The type's limit, in few digits.
-                present &= np.abs(band) < 1e38
-            valid = present if valid is None else combine(valid, present, out=valid)
-    for series in tiff.series:
-        if series.keyframe.is_mask and series.shape == data.shape[:-1]:
-            shown = series.asarray() > 0
-            valid = shown if valid is None else valid & shown
-    return valid

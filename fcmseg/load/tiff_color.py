@@ -1,4 +1,4 @@
-"""The ways in which a TIFF page encodes color and opacity."""
+"""The ways in which a TIFF page encodes color, opacity and calibrated values."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ _SPACES: dict[int, Space] = {
     PHOTOMETRIC.CIELAB: "lab",
     PHOTOMETRIC.ICCLAB: "lab",
 }
+_POLYNOMIALS = range(4)  # ImageJ's numbers for a straight line and for degrees two to four.
 
 
 def as_declared(data: Array, page: Any, flavor: str) -> tuple[Array, Space, bool]:
@@ -39,6 +40,8 @@ def as_declared(data: Array, page: Any, flavor: str) -> tuple[Array, Space, bool
         data = color = data.view(np.uint8)
     if data.dtype == np.uint8 and (bits := np.max(page.bitspersample)) in (1, 2, 4):
         data *= 255 // (2 ** int(bits) - 1)
+    if photometric == PHOTOMETRIC.RGB and page.bitspersample in range(9, 16):
+        data[...] = np.rint(data * np.float32(65535 / (2**page.bitspersample - 1)))
     if photometric == PHOTOMETRIC.MINISWHITE:
         deep = data.dtype.kind == "u" and page.bitspersample > 8
         np.subtract(2**page.bitspersample - 1 if deep else full_scale(data.dtype), color, out=color)
@@ -50,6 +53,20 @@ def as_declared(data: Array, page: Any, flavor: str) -> tuple[Array, Space, bool
     if has_alpha and extras[alphas[0]] == EXTRASAMPLE.ASSOCALPHA:
         _unmultiply(color, data[..., -1:])
     return data, _SPACES.get(photometric, "gray") if colors > 1 else "gray", has_alpha
+
+
+def calibrated(data: Array, stated: dict[str, Any]) -> tuple[Array, tuple[str, ...]]:
+    """The values that ImageJ shows, and notes. It stores signed ones with an offset, for one."""
+    function = stated.get("cf")
+    if function is None or data.dtype.char not in "BH":
+        return data, ()
+    if function not in _POLYNOMIALS:
+        return data, ("Its ImageJ calibration is no polynomial, so values are as stored.",)
+    coefficients = [float(stated.get(f"c{power}", 0)) for power in range(function + 2)]
+    if coefficients == [0, 1]:
+        return data, ()
+    table = np.polynomial.polynomial.polyval(np.arange(full_scale(data.dtype) + 1), coefficients)
+    return table.astype(np.int16 if coefficients == [-32768, 1] else np.float32)[data], ()
 
 
 def _ycbcr_to_rgb(color: Array) -> Array:

@@ -1,6 +1,7 @@
 """Where a TIFF's elements lie: ImageJ and OME spacing, and GeoTIFF's georeferencing."""
 
 import math
+import re
 from typing import Any
 from xml.etree import ElementTree
 
@@ -22,11 +23,8 @@ _WRITABLE_AXES = {"imagej": ("", "Z", "T", "TZ"), "ome": ("", "Z", "T", "TZ", "Z
 _SCALE, _TIEPOINTS, _MATRIX, _RPC = 33550, 33922, 34264, 50844
 _KEYS, _DOUBLES, _TEXTS = 34735, 34736, 34737
 _MODEL_KEY, _RASTER_KEY, _GEOGRAPHIC_KEY = 1024, 1025, 2048
-_PROJECTED_KEY, _METHOD_KEY, _UNIT_KEY = 3072, 3075, 3076
-_CRS_NAME_KEYS = (2049, 3073)
+_PROJECTED_KEY, _CRS_NAME_KEYS = 3072, (2049, 3073)
 _PROJECTED, _USER_DEFINED = 1, 32767
-_LINEAR_UNITS = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
-_MERCATOR_CODES, _MERCATOR_METHOD = (3395, 3785, 3857), 7
 
 
 def flavor_of(tiff: Any) -> str:
@@ -40,18 +38,21 @@ def flavor_of(tiff: Any) -> str:
 
 def placement(
     tiff: Any, page: Any, flavor: str, axes: str
-) -> tuple[tuple[float, ...] | None, str | None, dict[str, Any]]:
-    """An image's `spacing`, `unit` and `geometry`.
+) -> tuple[tuple[float, ...] | None, str | None, dict[str, Any], tuple[str, ...]]:
+    """An image's `spacing`, `unit`, `geometry` and notes on them.
 
     There is no spacing unless every axis has a length, which a time axis never does.
     """
     fits = flavor not in _WRITABLE_AXES or axes[:-2] in _WRITABLE_AXES[flavor]
     geometry: dict[str, Any] = {"flavor": flavor if fits else "plain", "axes": axes}
     declared: Sizes = {}
+    notes: tuple[str, ...] = ()
     if flavor == "geo":
-        declared = _georeferencing(page.tags, geometry)
+        declared, notes = _georeferencing(page, geometry)
     elif flavor != "plain":
         declared = _ome_sizes(tiff) if flavor == "ome" else _imagej_sizes(tiff, page)
+    elif tiff.is_svs and (stated := re.search(r"\|MPP = (\d*\.?\d+)", page.description)):
+        declared = dict.fromkeys("XY", (float(stated[1]), "µm"))
     declared = {axis: entry for axis, entry in declared.items() if 0 < entry[0] < math.inf}
     if (interval := declared.pop("T", None)) and interval[1] in (None, *_TIME_UNITS):
         geometry["interval"] = interval
@@ -66,8 +67,8 @@ def placement(
     unit = _UNIT_NAMES.get(meters, spelled) if meters else None
     geometry |= {"sizes": sizes, "unit": unit, "spelled_unit": spelled if meters else None}
     if not set(axes) <= sizes.keys():
-        return None, None, geometry
-    return tuple(sizes[axis] for axis in axes), unit, geometry
+        return None, None, geometry, notes
+    return tuple(sizes[axis] for axis in axes), unit, geometry, notes
 
 
 def _imagej_sizes(tiff: Any, page: Any) -> Sizes:
@@ -94,17 +95,20 @@ def _ome_sizes(tiff: Any) -> Sizes:
     }
 
 
-def _georeferencing(tags: Any, geometry: dict[str, Any]) -> Sizes:
-    """Put the tags to copy into `geometry`, and give the pixel's size."""
+def _georeferencing(page: Any, geometry: dict[str, Any]) -> tuple[Sizes, tuple[str, ...]]:
+    """Put the tags to copy into `geometry`, and give the pixel's size, with notes."""
+    tags = page.tags
     copied: dict[int, Any] = {
         code: np.ravel(tags[code].value).tolist()
         for code in (_SCALE, _TIEPOINTS, _MATRIX, _DOUBLES, _RPC)
         if code in tags
     }
     directory = np.reshape(tags.valueof(_KEYS, ()), (-1, 4)).tolist()
-    keys = {key: value for key, location, _, value in directory[1:] if location == 0}
+    texts = tags.valueof(_TEXTS, "")
+    texts = texts.encode() if isinstance(texts, str) else texts
+    keys = _key_values(directory, copied.get(_DOUBLES, []), texts)
     if directory:
-        copied |= _without_free_text(directory, keys, tags.valueof(_TEXTS, ""))
+        copied |= _without_free_text(directory, keys, texts)
     geometry["tags"] = copied
 
     if _MATRIX in copied:
@@ -113,43 +117,45 @@ def _georeferencing(tags: Any, geometry: dict[str, Any]) -> Sizes:
         (dx, dy), (i, j, _, x, y) = copied[_SCALE][:2], copied[_TIEPOINTS][:5]
         transform = np.array([[dx, 0, x - i * dx], [0, -dy, y + j * dy]])
     else:
-        return {}
+        return {}, ()
     if keys.get(_RASTER_KEY) == 2:  # The coordinates are those of pixel centers.
         transform[:, 2] -= transform[:, :2].sum(axis=1) / 2
     geometry["transform"] = transform.tolist()
 
-    meters = _meters_on_the_ground(keys, copied.get(_TEXTS, b""))
-    steps = np.linalg.norm(transform[:, :2], axis=0) * (meters or 1)
-    return {
-        axis: (float(step), "m" if meters else None) for axis, step in zip("XY", steps, strict=True)
-    }
+    from fcmseg.load.projection import NoAreaError, pixel_size
+
+    try:
+        width, height = pixel_size(keys, transform, (page.imagelength, page.imagewidth))
+    except NoAreaError as reason:
+        width, height = np.linalg.norm(transform[:, :2], axis=0).tolist()
+        return {"X": (width, None), "Y": (height, None)}, (f"It gets no areas: {reason}.",)
+    return {"X": (width, "m"), "Y": (height, "m")}, ()
 
 
-def _meters_on_the_ground(keys: dict[int, int], names: bytes) -> float | None:
-    """The length of a map unit, unless it changes with latitude, as in degrees or on Mercator."""
-    mercator = (
-        keys.get(_PROJECTED_KEY) in _MERCATOR_CODES
-        or keys.get(_METHOD_KEY) == _MERCATOR_METHOD
-        or b'PROJECTION["Mercator' in names
-    )
-    if mercator or keys.get(_MODEL_KEY) not in (_PROJECTED, _USER_DEFINED):
-        return None
-    return _LINEAR_UNITS.get(keys.get(_UNIT_KEY, 0))
+def _key_values(directory: list[list[int]], doubles: list[float], texts: bytes) -> dict[int, Any]:
+    keys: dict[int, Any] = {}
+    for key, location, count, value in directory[1:]:
+        if location == _TEXTS:
+            keys[key] = texts[value : value + count].decode(errors="replace").rstrip("|")
+        elif location == _DOUBLES and value < len(doubles):
+            keys[key] = doubles[value]
+        elif location == 0 and value:  # Zero means undefined.
+            keys[key] = value
+    return keys
 
 
 def _without_free_text(
-    directory: list[list[int]], keys: dict[int, int], texts: str | bytes
+    directory: list[list[int]], keys: dict[int, Any], texts: bytes
 ) -> dict[int, Any]:
     """Drop the citations, but for those that are part of a coordinate system with no code."""
     code = keys.get(_PROJECTED_KEY if keys.get(_MODEL_KEY) == _PROJECTED else _GEOGRAPHIC_KEY)
     needed = _CRS_NAME_KEYS if code in (None, _USER_DEFINED) else ()
-    stored = texts.encode() if isinstance(texts, str) else texts
     entries, kept = [], b""
     for key, location, count, value in directory[1 : 1 + directory[0][3]]:
         if location != _TEXTS:
             entries += [key, location, count, value]
         elif key in needed:
             entries += [key, location, count, len(kept)]
-            kept += stored[value : value + count]
+            kept += texts[value : value + count]
     numbers = {_KEYS: [*directory[0][:3], len(entries) // 4, *entries]}
     return {**numbers, _TEXTS: kept} if kept else numbers

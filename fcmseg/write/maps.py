@@ -21,7 +21,7 @@ def write_map(stem: Path, values: Array, image: Image) -> None:
     elif image.format == "npy":
         single = values.shape[len(image.shape) :] == (1,)
         np.save(Path(f"{stem}.npy"), values[..., 0] if single else values)
-    elif image.format == "png" and values.dtype.kind == "u":
+    elif image.format == "png" and values.dtype in (np.uint8, np.uint16):
         Path(f"{stem}.png").write_bytes(encode_png(values))
     else:
         from fcmseg.write.tiff import write_tiff

@@ -2,20 +2,21 @@
 
 import uuid
 from os import PathLike
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import tifffile
 import xxhash
 
-from fcmseg.base.image import Array, Image
+from fcmseg.base.image import Array, Image, Mask
 from fcmseg.base.parallel import thread_count
 
 _CLASSIC_LIMIT = 2**32 - 2**25  # Bytes that 32-bit offsets reach, less room for the tags.
+_NODATA_TAG, _MASK_PAGE = 42113, 4
 _TAG_TYPES = {int: "H", float: "d"}
 
 
-def write_tiff(path: str | PathLike[str], values: Array, image: Image) -> None:
+def write_tiff(path: str | PathLike[str] | IO[bytes], values: Array, image: Image) -> None:
     """Write a map with the input's axes and placement, and nothing else of its metadata.
 
     Parameters
@@ -26,7 +27,7 @@ def write_tiff(path: str | PathLike[str], values: Array, image: Image) -> None:
         Shaped like the image, with or without a last axis of channels. Bool is stored as uint8.
         Three or four uint8 channels of a picture are stored as RGB or RGBA.
     image
-        The image that the map belongs to.
+        The image that the map belongs to. A GeoTIFF marks what is not `valid` in it as a gap.
     """
     if values.dtype == bool:
         values = values.view(np.uint8)
@@ -50,20 +51,43 @@ def write_tiff(path: str | PathLike[str], values: Array, image: Image) -> None:
         values = values if values.dtype.char in "BHhf" else values.astype(np.float32)
         options |= _imagej_options(sizes, image)
     elif flavor == "ome":
-        options |= _ome_options(sizes, image, values)
+        options |= ome_options(sizes, image, values)
     options["metadata"]["axes"] = axes
-    tifffile.imwrite(
-        path,
-        values,
-        bigtiff=values.nbytes > _CLASSIC_LIMIT,
-        ome=flavor == "ome",
-        compression="zlib",
-        compressionargs={"level": 1},
-        maxworkers=thread_count(),
-        software="fcmseg",
-        extratags=[_tag(*item) for item in image.geometry.get("tags", {}).items()],
-        **options,
+    nodata, shown = None, None
+    if flavor == "geo":
+        values, nodata, shown = _with_gaps(values, image.valid)
+    packing: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level": 1}}
+    is_big = values.nbytes > _CLASSIC_LIMIT
+    with tifffile.TiffWriter(
+        path, bigtiff=is_big, imagej=flavor == "imagej", ome=flavor == "ome"
+    ) as file:
+        file.write(
+            values,
+            maxworkers=thread_count(),
+            software="fcmseg",
+            extratags=geo_tags(image, nodata),
+            **packing,
+            **options,
+        )
+        if shown is not None:
+            file.write(shown, photometric="mask", subfiletype=_MASK_PAGE, **packing)
+
+
+def _with_gaps(values: Array, valid: Mask | None) -> tuple[Array, bytes | None, Mask | None]:
+    """The values, and their nodata value or, where 0 is a value too, their mask band."""
+    inside = (
+        True if valid is None else valid.reshape(valid.shape + (1,) * (values.ndim - valid.ndim))
     )
+    if values.dtype.kind == "f":
+        return values if valid is None else np.where(inside, values, np.nan), b"nan", None
+    if ((values != 0) == inside).all():
+        return values, b"0", None
+    return values, None, valid
+
+
+def geo_tags(image: Image, nodata: bytes | None = None) -> list[tuple[int, str, int, Any, bool]]:
+    tags = image.geometry.get("tags", {}) | ({_NODATA_TAG: nodata} if nodata else {})
+    return [_tag(*item) for item in tags.items()]
 
 
 def _tag(code: int, value: Any) -> tuple[int, str, int, Any, bool]:
@@ -76,7 +100,6 @@ def _imagej_options(sizes: dict[str, float], image: Image) -> dict[str, Any]:
     unit = image.geometry["spelled_unit"] or image.unit
     stated = {"unit": unit, "spacing": sizes.get("Z"), "finterval": step, "tunit": time_unit}
     return {
-        "imagej": True,
         "resolution": (1 / sizes.get("X", 1), 1 / sizes.get("Y", 1)),
         "metadata": {name: _ascii(value) for name, value in stated.items() if value is not None},
     }
@@ -87,7 +110,7 @@ def _ascii(value: object) -> str:
     return "".join(c if c.isascii() else f"\\u{ord(c):04X}" for c in str(value).replace("μ", "µ"))
 
 
-def _ome_options(sizes: dict[str, float], image: Image, values: Array) -> dict[str, Any]:
+def ome_options(sizes: dict[str, float], image: Image, values: Array) -> dict[str, Any]:
     metadata: dict[str, Any] = {}
     if unit := image.geometry["unit"] or image.unit:
         for axis in sorted(sizes.keys() & set("XYZ")):

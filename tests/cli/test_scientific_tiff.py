@@ -43,6 +43,9 @@ def test_geotiff_results_lie_where_the_scene_does(fcmseg_command, transform, ban
     for path in maps:
         with rasterio.open(path) as written:
             assert (written.transform, written.crs.to_epsg()) == (transform, 32633)
+            assert np.array_equal(written.dataset_mask() > 0, truth > 0), path
+            if path == labels or path.name.startswith("soft"):
+                assert str(written.nodata) == ("0.0" if path == labels else "nan")
     assert np.array_equal(tifffile.imread(labels), truth)
     areas = [record["label_area"] for record in summary["classes"]]
     assert areas == pytest.approx([32000, 48000, 80000]) and "m^2" in table

@@ -35,6 +35,18 @@ def test_nan_and_inf_are_left_out_and_the_input_is_untouched(shape):
     assert np.array_equal(values, before, equal_nan=True)
 
 
+def test_an_infrared_band_is_not_taken_for_opacity():
+    bands = np.random.default_rng(0).integers(0, 4000, (5, 6, 4), np.uint16)
+    for values in (bands, bands / 10000):
+        assert np.array_equal(load_image(values).data, values)
+    bands[..., 3] = 30000
+    assert load_image(bands).channels == 3
+
+
+def test_the_ends_of_float32_are_gaps():
+    assert load_image(np.float32([[-3.4028235e38, 1, 2]])).valid.tolist() == [[0, 1, 1]]
+
+
 def test_a_masked_array_keeps_its_mask():
     image = load_image(np.ma.masked_equal([[1, -99], [3, 4]], -99))
     assert image.valid.tolist() == [[True, False], [True, True]] and image.value_range == (1, 4)

@@ -1,10 +1,12 @@
 import io
 from itertools import permutations, product
 
+import imagecodecs
 import nibabel
 import numpy as np
 import PIL.Image
 import pytest
+from scipy import ndimage
 
 from fcmseg.base.errors import InputError
 from fcmseg.load import load_aligned, load_image, load_mask
@@ -91,6 +93,94 @@ def test_masks_as_people_draw_them(pixels, format):
     assert np.array_equal(inside, DISK) and inside.flags.c_contiguous
     if format == "PNG":
         assert np.array_equal(load_mask(pixels, PHOTO), DISK)
+
+
+def saved(pixels, format="PNG", **options):
+    PIL.Image.fromarray(pixels).save(stream := io.BytesIO(), format, **options)
+    return stream.getvalue()
+
+
+CELLS = np.arange(300).reshape(15, 20).repeat(4, axis=0).repeat(3, axis=1)[:40]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        CELLS * 240 // CELLS.max(),
+        np.where(DISK, 255, CELLS),
+        np.where(DISK, 255, CELLS % 2),
+        np.arange(2400).reshape(40, 60) % 241,
+        np.random.default_rng(0).integers(0, 241, (40, 60)),
+        DISK * 1 + ndimage.binary_dilation(DISK),
+    ],
+)
+def test_every_positive_label_is_inside(labels):
+    assert np.array_equal(load_mask(saved(labels.astype(np.uint8)), PHOTO), labels > 0)
+    assert np.array_equal(load_mask(labels.astype(np.float32), PHOTO), labels > 0)
+
+
+def test_a_color_profile_does_not_darken_the_first_labels_away():
+    labels = (CELLS % 3).astype(np.uint8)
+    profile = imagecodecs.cms_profile("gray", gamma=2.2)
+    for format in ("PNG", "TIFF"):
+        content = saved(labels, format, icc_profile=profile)
+        assert np.array_equal(load_mask(content, PHOTO), labels > 0)
+
+
+@pytest.mark.parametrize("quality", [20, 40, 75, 95])
+def test_jpeg_ripples_are_outside(quality):
+    assert np.array_equal(load_mask(saved(painted(0, 255), "JPEG", quality=quality), PHOTO), DISK)
+
+
+@pytest.mark.parametrize("transparent", [np.s_[0, 0], np.s_[:, :16]])
+def test_white_on_black_with_some_transparency(transparent):
+    pixels = painted([0, 0, 0, 255], [255, 255, 255, 255])
+    pixels[transparent] = 0
+    assert np.array_equal(load_mask(saved(pixels), PHOTO), DISK)
+
+
+def test_a_cut_out_keeps_its_black_pixels():
+    colors = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)
+    colors[18:22] = 0
+    assert np.array_equal(load_mask(saved(np.dstack([colors, painted(0, 255)])), PHOTO), DISK)
+
+
+RADIUS = np.linalg.norm(np.mgrid[-20:20, -20:20, -20:20], axis=0)
+HEAD = load_image(nibabel.Nifti1Image(RADIUS, AFFINE))
+
+
+def as_scan(values):
+    return nibabel.Nifti1Image(values, AFFINE)
+
+
+@pytest.mark.parametrize(("top", "dtype"), [(255, "u1"), (255, "f4"), (100, "i2"), (1, "f4")])
+@pytest.mark.parametrize(("radius", "blur"), [(14, 0.6), (14, 2), (8, 1.5)])
+def test_a_soft_mask_is_cut_at_half(top, dtype, radius, blur):
+    soft = (ndimage.gaussian_filter((radius > RADIUS) * 1.0, blur) * top + 1e-9).astype(dtype)
+    assert np.array_equal(
+        load_mask(as_scan(soft), HEAD), soft > (soft.max() / 2 if top > 1 else 0.5)
+    )
+
+
+@pytest.mark.parametrize("signals", [(60, 160, 255), (255, 130, 90)])
+@pytest.mark.parametrize(
+    "kind", ["clean", "noisy", "saturated", "vessel", "0 to 1", "vessel, 0 to 1"]
+)
+def test_a_stripped_scan_as_a_mask_keeps_its_dark_tissue(signals, kind):
+    random = np.random.default_rng(0)
+    folds = ndimage.gaussian_filter(random.normal(size=RADIUS.shape), 2)
+    tissues = np.take(signals, np.digitize(folds, np.quantile(folds, [0.2, 0.55]))) * 1.0
+    scan = ndimage.gaussian_filter(tissues, 0.5) + random.normal(0, 6, folds.shape) * (
+        kind != "clean"
+    )
+    scan[20, 20, 20] *= 10 if "vessel" in kind else 1
+    scan = scan.clip(0, 240) if kind == "saturated" else scan / (scan.max() if "1" in kind else 1)
+    assert np.array_equal(load_mask(as_scan(scan * (RADIUS < 18)), HEAD), RADIUS < 18)
+
+
+def test_tissue_fractions_are_cut_at_half():
+    fractions = np.random.default_rng(0).choice([0, 0.2, 0.4, 0.6, 1, 1], HEAD.shape)
+    assert np.array_equal(load_mask(as_scan(fractions), HEAD), fractions > 0.5)
 
 
 def test_prior_maps_are_not_taken_for_a_picture():

@@ -114,11 +114,108 @@ def test_a_gray_profile_is_converted():
     assert error(image, srgb_encode(RGB[..., :1] / 255) * 255) < 0.5
 
 
-def test_srgb_profiles_bare_gamma_and_leftover_profiles_change_nothing():
+def test_srgb_profiles_and_leftover_profiles_change_nothing():
     srgb = encode(RGB, "PNG", icc_profile=imagecodecs.cms_profile("srgb"))
     assert error(load_image(srgb), RGB) == 0
-    assert error(load_image(with_chunk(encode(RGB, "PNG"), b"gAMA", b"\0\1\x86\xa0")), RGB) == 0
     assert error(load_image(encode(RGB[..., 0], "PNG", icc_profile=ADOBE_RGB)), RGB[..., :1]) == 0
+
+
+def gamma(value):
+    return b"gAMA", struct.pack(">I", round(value * 1e5))
+
+
+def points(*primaries):
+    return b"cHRM", struct.pack(">8I", *(round(x * 1e5) for x in (0.3127, 0.329, *primaries)))
+
+
+def codes(primaries, curve):
+    return b"cICP", bytes([primaries, curve, 0, 1])
+
+
+P3_POINTS = points(0.68, 0.32, 0.265, 0.69, 0.15, 0.06)
+SRGB_POINTS = points(0.64, 0.33, 0.3, 0.6, 0.15, 0.06)
+ADOBE_CHUNK = b"iCCP", b"p\0\0" + zlib.compress(ADOBE_RGB)
+BROWN = np.full((16, 16, 3), (128, 64, 32), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("chunks", "in_chromium"),
+    [
+        ([gamma(1)], (188, 137, 99)),
+        ([gamma(1 / 1.8)], (146, 81, 43)),
+        ([gamma(0.45)], (128, 64, 32)),
+        ([gamma(0)], (128, 64, 32)),
+        ([gamma(1), (b"sRGB", b"\0")], (128, 64, 32)),
+        ([gamma(1), ADOBE_CHUNK], (146, 62, 23)),
+        ([gamma(1), P3_POINTS], (197, 135, 93)),
+        ([gamma(1 / 2.2), P3_POINTS], (139, 57, 11)),
+        ([P3_POINTS], (128, 64, 32)),
+        ([codes(12, 13)], (138, 59, 21)),
+        ([codes(9, 13)], (155, 49, 20)),
+        ([codes(1, 1)], (121, 54, 20)),
+        ([codes(1, 16)], (132, 30, 5)),
+        ([codes(1, 13), ADOBE_CHUNK], (128, 64, 32)),
+        ([codes(2, 2), gamma(1)], (188, 137, 99)),
+    ],
+)
+@pytest.mark.parametrize("scale", [np.uint8(1), np.uint16(257)])
+def test_color_chunks_look_as_in_a_browser(chunks, in_chromium, scale):
+    png = imagecodecs.png_encode(BROWN * scale)
+    for name, body in chunks:
+        png = with_chunk(png, name, body)
+    assert np.abs(load_image(png).data[0, 0] / scale - in_chromium).max() <= 1
+
+
+def test_the_chunks_with_which_tools_spell_srgb_change_nothing():
+    png = with_chunk(with_chunk(encode(RGB, "PNG"), *gamma(0.45455)), *SRGB_POINTS)
+    assert error(load_image(png), RGB) == 0
+
+
+def test_gamma_counts_in_gray_and_in_pillow():
+    png = with_chunk(encode(BROWN[..., 0], "PNG"), *gamma(1))
+    for source in (png, PIL.Image.open(io.BytesIO(png))):
+        assert (load_image(source).data == 188).all()
+
+
+@pytest.mark.parametrize("format", ["AVIF", "HEIC"])
+@pytest.mark.parametrize(
+    ("primaries", "curve", "in_chromium"),
+    [(12, 13, (138, 59, 21)), (1, 1, (128, 64, 32)), (1, 8, (188, 137, 99))],
+)
+def test_nclx_looks_as_in_a_browser(format, primaries, curve, in_chromium):
+    if format == "AVIF":
+        content = imagecodecs.avif_encode(BROWN, level=100, primaries=primaries, transfer=curve)
+    else:
+        stated = {"color_primaries": primaries, "transfer_characteristics": curve}
+        heic = pillow_heif.from_bytes("RGB", (16, 16), BROWN.tobytes())
+        heic.save(stream := io.BytesIO(), quality=-1, save_nclx_profile=True, **stated)
+        content = stream.getvalue()
+    assert np.abs(load_image(content).data[0, 0] - np.array(in_chromium)).max() <= 3
+
+
+def test_an_interlaced_png_is_read_in_silence(here, python_process):
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 2, 1, 8, 0, 0, 0, 1))
+    passes = chunk(b"IDAT", zlib.compress(b"\0\x10\0\xf0"))
+    png = b"\x89PNG\r\n\x1a\n" + header + chunk(b"gAMA", b"?") + passes + chunk(b"IEND", b"")
+    (here / "a.png").write_bytes(png)
+    run = python_process(
+        "from fcmseg.load import load_image; print(*load_image('a.png').data.flat)"
+    )
+    assert (run.stdout, run.stderr) == ("16 240\n", "")
+
+
+@pytest.mark.parametrize("stray", [-1e-6, 1.000001, -0.1, 1.1, 4])
+@pytest.mark.parametrize("channels", [slice(None), 0])
+def test_a_stray_float_does_not_shift_a_photo(stray, channels):
+    photo = RGB[..., channels] / np.float32(512) + np.float32(0.2)
+    photo[0, 0] = stray
+    assert load_image(photo).value_range == (0, 1)
+
+
+def test_pale_and_unscaled_colors_keep_their_white():
+    pale = np.uint8([[[200, 200, 200], [210, 205, 200]]])
+    assert load_image(pale * np.uint16(257)).value_range == (0, 65535)
+    assert load_image(pale.astype(float)).value_range == (0, 255)
 
 
 def test_a_damaged_profile_is_ignored_and_mentioned():
@@ -182,7 +279,8 @@ def test_a_transparent_color_at_every_depth():
 def test_16_bits_are_kept_and_a_small_range_is_shown_over_itself(top, shown, channels):
     deep = np.linspace(100, top, 1200 * channels).astype(np.uint16).reshape(30, 40, channels)
     image = load_image(imagecodecs.png_encode(deep))
-    assert np.array_equal(image.data, deep) and image.value_range == shown
+    assert np.array_equal(image.data, deep)
+    assert image.value_range == (shown if channels == 1 else (0, top))
 
 
 def test_10_bit_heic_keeps_its_levels():

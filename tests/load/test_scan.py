@@ -146,3 +146,9 @@ def test_half_a_pair(save):
     path.with_suffix(".img").unlink()
     with pytest.raises(InputError, match=r"a\.img, is missing"):
         load_image(path)
+
+
+def test_a_narrow_band_far_from_zero_keeps_its_levels(tmp_path):
+    values = 1e10 + np.arange(24.0).reshape(2, 3, 4)
+    nibabel.save(nibabel.Nifti1Image(values, np.eye(4)), path := tmp_path / "a.nii")
+    assert np.array_equal(load_image(path).data[..., 0], values)

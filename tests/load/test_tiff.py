@@ -33,6 +33,7 @@ COLORMAP = np.stack([LEVELS, LEVELS[::-1], LEVELS * 0])
         (GRAY, {"photometric": "miniswhite"}, 255 - GRAY),
         (GRAY > 99, {"photometric": "miniswhite"}, (GRAY <= 99) * 255),
         (GRAY >> 4, {"bitspersample": 4}, (GRAY >> 4) * 17),
+        ((RGB >> 4) * np.uint16(273), {"bitspersample": 12}, (RGB >> 4) * np.uint16(4369)),
         (GRAY, {"colormap": COLORMAP}, np.dstack([GRAY, 255 - GRAY, GRAY * 0])),
         (GRAY[None], {}, GRAY),
     ],
@@ -97,6 +98,15 @@ def test_a_thumbnail_is_no_page_and_other_images_are_mentioned():
 def test_an_imagej_color_table_does_not_change_the_measurements():
     image = load_image(tiff(GRAY, imagej=True, colormap=COLORMAP))
     assert np.array_equal(image.data, GRAY[..., None]) and image.unit is None
+
+
+@pytest.mark.parametrize(
+    ("offset", "slope", "shown"), [(-32768.0, 1.0, [-500, 7]), (-1.5, 0.5, [16132.5, 16386])]
+)
+def test_imagej_calibration_is_applied(offset, slope, shown):
+    stated = {"cf": 0, "c0": offset, "c1": slope, "vunit": "Gray Value"}
+    image = load_image(tiff(np.uint16([[32268, 32775]]), imagej=True, metadata=stated))
+    assert image.data.ravel().tolist() == shown
 
 
 def test_ome_sizes_in_mixed_units():

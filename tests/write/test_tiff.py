@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import rasterio
 import tifffile
+from rasterio import warp
 from rasterio.transform import Affine
 
 from fcmseg.base.errors import InputError
@@ -10,6 +11,7 @@ from fcmseg.write.tiff import write_tiff
 
 STACK = np.random.default_rng(0).integers(1, 4000, (2, 3, 4, 20, 30), np.uint16)  # TZCYX
 NORTH_UP = Affine(10, 0, 500000, 0, -20, 4100000)
+TILES = {"tiled": True, "blockxsize": 16, "blockysize": 16}
 CUSTOM = "+proj=laea +lat_0=47 +lon_0=9 +x_0=10 +ellps=GRS80 +units=m"
 
 
@@ -108,10 +110,9 @@ def scene(path, bands, crs="EPSG:32633", transform=NORTH_UP, edit=None, **option
     [
         ("EPSG:32633", NORTH_UP, (20, 10), "m"),
         ("EPSG:32633", Affine(8, 12, 500000, 6, -16, 4100000), (20, 10), "m"),
-        ("EPSG:2263", NORTH_UP, (6.096012, 3.048006), "m"),
+        ("EPSG:2263", Affine(10, 0, 1e6, 0, -20, 2e5), (6.096012, 3.048006), "m"),
         (CUSTOM, NORTH_UP, (20, 10), "m"),
         ("ESRI:54009", NORTH_UP, (20, 10), "m"),
-        ("EPSG:3857", NORTH_UP, (20, 10), None),
         ("EPSG:4326", Affine(0.1, 0, 9, 0, -0.1, 47), (0.1, 0.1), None),
     ],
 )
@@ -147,6 +148,103 @@ def test_nodata_is_left_out(tmp_path, dtype, nodata, layout):
     bands[:, 0], bands[2, 1] = nodata, nodata
     valid = load_image(scene(tmp_path / "a.tif", bands, nodata=nodata, **layout)).valid
     assert not valid[:2].any() and valid[2:].all()
+
+
+@pytest.mark.parametrize(
+    ("count", "layout"),
+    [
+        (1, {"compress": "lerc", "blockysize": 8}),
+        (3, {"compress": "lerc_zstd", **TILES}),
+        (3, {"compress": "lerc_deflate", "interleave": "band", **TILES}),
+    ],
+)
+def test_lerc_keeps_its_gaps(tmp_path, count, layout):
+    bands = STACK[0, 0, :count].astype(np.float32)
+    bands[:, :16, :18], bands[0, 18, 3] = np.nan, np.nan
+    image = load_image(scene(tmp_path / "a.tif", bands, **layout))
+    assert np.array_equal(image.valid, np.isfinite(bands[0]))
+    assert np.array_equal(image.data[image.valid], bands[:, image.valid].T)
+
+
+def test_lerc_keeps_its_alpha(tmp_path):
+    rgba = STACK[0, 0].astype(np.uint8)
+    rgba[3] = 255
+    rgba[3, :5] = 0
+    image = load_image(scene(tmp_path / "a.tif", rgba, compress="lerc", alpha="yes", **TILES))
+    assert np.array_equal(image.valid, rgba[3] > 0)
+    assert np.array_equal(image.data[5:], np.moveaxis(rgba[:3, 5:], 0, -1))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "nodata"),
+    [("f4", np.finfo("f4").min), ("f4", -9999.9), ("f4", np.nan), ("i2", -32768), ("u2", 65535)],
+)
+def test_the_tiles_that_a_sparse_file_leaves_out_are_gaps(tmp_path, dtype, nodata):
+    bands = STACK[0, 0, :1].astype(dtype)
+    bands[:, :16, :20] = nodata
+    path = scene(tmp_path / "a.tif", bands, nodata=nodata, sparse_ok=True, **TILES)
+    with tifffile.TiffFile(path) as file:
+        assert 0 in file.pages.first.databytecounts
+    assert np.count_nonzero(~load_image(path).valid) == 16 * 20
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fill"),
+    [("f4", -3.4028235e38), ("f8", -3.4e38), ("f8", -1.797693e308), ("f4", -9999), ("i2", -32768)],
+)
+def test_padding_is_a_gap_without_a_tag_too(tmp_path, dtype, fill):
+    bands = STACK[0, 0, :2].astype(dtype)
+    bands[:, :4] = fill
+    valid = load_image(scene(tmp_path / "a.tif", bands)).valid
+    assert not valid[:4].any() and valid[4:].all()
+
+
+def test_a_depth_that_equals_a_fill_value_is_no_padding(tmp_path):
+    depths = np.linspace(-9999, 0, 600, dtype=np.int16).reshape(1, 20, 30)
+    assert load_image(scene(tmp_path / "a.tif", depths)).valid is None
+
+
+@pytest.mark.parametrize(
+    ("crs", "options"),
+    [
+        ("EPSG:32633", {"geotiff_version": "1.1"}),
+        ("EPSG:32633+5773", {}),
+        ("EPSG:32633", {"geotiff_keys_flavor": "ESRI_PE"}),
+        ("+proj=utm +zone=33 +ellps=intl", {}),
+        ("+proj=sinu +R=6371007.181", {}),
+    ],
+)
+def test_a_true_projection_keeps_its_own_meters(tmp_path, crs, options):
+    image = load_image(scene(tmp_path / "a.tif", STACK[0, 0], crs, **options))
+    assert (image.spacing, image.unit, image.notes) == ((20, 10), "m", ())
+
+
+@pytest.mark.parametrize(
+    "crs",
+    [
+        *("EPSG:3857", "EPSG:3832", "EPSG:3994", "EPSG:3413", "EPSG:4087", "EPSG:4326"),
+        "+proj=merc +lat_ts=30 +ellps=WGS84 +units=ft +y_0=900000",
+        "+proj=stere +lat_0=90 +lat_ts=70 +lon_0=-45 +ellps=WGS84",
+        "+proj=lcc +lat_1=10 +lat_2=30 +lat_0=20 +lon_0=170 +ellps=WGS84 +x_0=5000",
+        "+proj=lcc +lat_1=20 +lat_0=20 +lon_0=170 +k_0=0.9 +ellps=WGS84",
+        "+proj=tmerc +lon_0=150 +ellps=GRS80",
+    ],
+)
+def test_a_distorting_projection_gets_true_areas(tmp_path, crs):
+    (x,), (y,) = warp.transform("EPSG:4326", crs, [170], [55])
+    step = 1e-4 if crs == "EPSG:4326" else 10
+    transform = Affine(step, 0, x, 0, -step, y)
+    image = load_image(scene(tmp_path / "a.tif", STACK[0, 0], crs, transform))
+    corners = x + step * np.array([0, 30, 30, 0]), y - step * np.array([0, 0, 20, 20])
+    xs, ys = warp.transform(crs, "+proj=laea +lat_0=55 +lon_0=170 +ellps=WGS84", *corners)
+    true = abs(np.dot(xs, np.roll(ys, 1)) - np.dot(ys, np.roll(xs, 1))) / 2
+    assert image.unit == "m" and 600 * np.prod(image.spacing) == pytest.approx(true, rel=1e-3)
+
+
+def test_pixels_of_many_sizes_get_no_area_and_the_reason(tmp_path):
+    wide = Affine(1e5, 0, 0, 0, -1e5, 8e6)
+    image = load_image(scene(tmp_path / "a.tif", STACK[0, 0], "EPSG:3832", wide))
+    assert image.unit is None and "no areas: its pixels cover from" in image.notes[0]
 
 
 def test_pure_colors_are_not_nodata(tmp_path):
