@@ -1,0 +1,94 @@
+"""From what the user named to the series that it stands for."""
+
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+from fcmseg.base.errors import FcmsegError, FcmsegWarning, InputError
+from fcmseg.load.dicom.files import files_in, zips_in
+from fcmseg.load.dicom.series import Series, sorted_into_series
+from fcmseg.load.names import SERIES, StrPath, is_dicom, is_series, is_zip_name
+
+_MOST_LISTED = 12
+
+
+def series_in(place: StrPath) -> list[Path]:
+    """The structural series in a folder and its zips, or in a zip. It warns of the other series.
+
+    A file or a series stands for one series. Where DICOM yields none, the result is a path whose
+    reading says why, so that a batch reports it under a name that is no patient's.
+    """
+    place = Path(place)
+    if not (place.is_dir() or is_zip_name(place)):
+        return [as_series(place)] if is_dicom(place) else []
+    found = _structural_in(place)
+    if place.is_dir():
+        return [*found, *(path for one in zips_in(place) for path in _structural_in(one))]
+    return found or [place / SERIES]
+
+
+def _structural_in(place: Path) -> list[Path]:
+    try:
+        every = sorted_into_series(files_in(place))
+    except FcmsegError:
+        return [place / SERIES]
+    structural = [one.path for one in every if not one.other_kind]
+    if every and not structural:
+        return [place / SERIES]
+    for note in _skipped(every):
+        warnings.warn(note, FcmsegWarning, stacklevel=3)
+    return structural
+
+
+def as_series(path: Path) -> Path:
+    """The one path that stands for this series, whatever names it. Other paths stay."""
+    if not is_dicom(path):
+        return path
+    with suppress(FcmsegError):
+        return find_series(path)[0].path
+    return path if is_series(path) else path / SERIES
+
+
+def find_series(path: StrPath) -> tuple[Series, tuple[str, ...]]:
+    """The series of this name or file, or the only structural one there; and notes on the rest."""
+    path = Path(path)
+    place, name = (path.parent, path.name) if is_series(path) else (path, SERIES)
+    is_slice = place.is_file() and not is_zip_name(place)
+    every = sorted_into_series(files_in(place.parent if is_slice else place))
+    if not every:
+        kind = "this folder" if place.is_dir() else "it"
+        raise InputError(f"{kind} holds no DICOM series; name a file, or unpack it if it is a zip")
+    if is_slice:
+        fitting = [one for one in every if any(file.path == place for file in one.files)]
+    elif name == SERIES:
+        fitting = [one for one in every if not one.other_kind]
+    else:
+        fitting = [one for one in every if one.path == path]
+        fitting = fitting or [one for one in every if one.path.name == name]
+    if len(fitting) == 1:
+        return fitting[0], _skipped(every) if name == SERIES and not is_slice else ()
+    if len({one.path.name for one in fitting}) < len(fitting):
+        raise InputError("it holds the series of several visits; name the folder of one")
+    lack = "several structural series" if fitting else f"no {name}"
+    lack = "no structural series" if lack == f"no {SERIES}" else lack
+    listed = [*map(_described, fitting or every)]
+    raise InputError(
+        f"it holds {lack}; add one of these to the path of the folder or zip: "
+        + ", ".join(listed[:_MOST_LISTED] + ["..."] * (len(listed) > _MOST_LISTED))
+    )
+
+
+def _described(series: Series) -> str:
+    echo = series.files[0].number("EchoTime")
+    measured = f"{series.slices} slices" + (f", echo time {echo:g} ms" if echo else "")
+    return f"{series.path.name} ({series.other_kind or measured})"
+
+
+def _skipped(every: list[Series]) -> tuple[str, ...]:
+    """One note for all the planes of a localizer."""
+    notes: dict[tuple[str, str], str] = {}
+    for one in every:
+        if kind := one.other_kind:
+            key = one.files[0].text("SeriesInstanceUID"), kind
+            notes.setdefault(key, f"{one.path.name} is {kind}, and was skipped.")
+    return tuple(notes.values())
