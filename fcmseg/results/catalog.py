@@ -52,6 +52,10 @@ def _unless_picture(found: "Assignment") -> str | None:
     return None if is_picture and found.centers.shape[1] in (1, 3) else "exists for pictures only"
 
 
+def _unless_scan(found: "Assignment") -> str | None:
+    return None if found.image.kind == "scan" else "exists for scans only"
+
+
 def _unless_extra(name: str, reason: str) -> Lack:
     return lambda found: None if name in found.extras else reason
 
@@ -79,6 +83,7 @@ _ALL = (
     Map("outliers", _OWN + "outliers"),
     Map("bias", _OWN + "extra", lacks=_unless_extra("bias", "needs --bias")),
     Map("corrected", _OWN + "corrected", lacks=_unless_extra("corrected", "needs --bias")),
+    Map("input", _OWN + "scan", lacks=_unless_scan),
     Map("mask", _OWN + "mask", derivative=Derivative("mask", {"desc": "brain"}, {"Type": "Brain"})),
 )
 MAPS = {one.name: one for one in _ALL}

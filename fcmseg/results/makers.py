@@ -41,6 +41,11 @@ def mask(out: Output) -> None:
     out.put_rows(np.ones(out.found.layout.rows, bool))
 
 
+def scan(out: Output) -> None:
+    """The input inside the mask, which leaves a head's face out."""
+    out.put(np.where(out.found.inside()[..., np.newaxis], out.found.image.data, 0))
+
+
 def outliers(out: Output) -> None:
     out.put_rows(np.concatenate(map_blocks(out.found.outliers, out.found.soft.blocks)))
 

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -44,7 +44,11 @@ class Output:
 
     def put(self, painted: Array, class_name: str = "") -> None:
         """Write values on the image's grid, in the format in which the image is answered."""
-        self.write(self.path("", class_name), painted, self.found.image)
+        image = self.found.image
+        if image.geometry.get("flavor") == "geo":  # Its maps mark all that was left out.
+            inside = self.found.inside()
+            image = replace(image, valid=None if inside.all() else inside)
+        self.write(self.path("", class_name), painted, image)
         if sidecar := self.naming.sidecar(self.map):
             self.path(".json", class_name).write_bytes(encode_summary(sidecar))
 

@@ -18,7 +18,7 @@ from fcmseg.base.summary import SUMMARY_NAME, read_summary
 from fcmseg.base.version import __version__
 from fcmseg.load import files_of, load_aligned, load_image, load_mask
 from fcmseg.load.faults import reading
-from fcmseg.load.names import is_zarr_name
+from fcmseg.load.names import is_dicom, is_zarr_name
 
 if TYPE_CHECKING:
     from fcmseg.segmentation.image_model import ImageModel
@@ -147,6 +147,11 @@ def _summary_path(source: Any) -> Path:
 def _described(source: Any, contents: Any) -> dict[str, Any]:
     if _is_path(source) and is_zarr_name(source):
         return {"name": Path(source).name, "fingerprint": fingerprint_path(Path(source))}
+    if _is_path(source) and is_dicom(source):
+        from fcmseg.load.dicom import find_series
+
+        with reading(source):
+            return find_series(source)[0].identity()
     if _is_path(source):
         return {"name": Path(source).name, "fingerprint": fingerprint_files(*files_of(source))}
     arrays = [np.asarray(part) for part in contents if part is not None]
