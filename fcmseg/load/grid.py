@@ -19,7 +19,7 @@ Move = Callable[[Array], Array]
 _TOLERANCE = 0.05  # Voxels. Headers are float32, and tools round them further.
 
 
-def load_aligned(source: Any, image: Image) -> Image:
+def load_aligned(source: Any, image: Image, role: str = "this input") -> Image:
     """Read a further scan or a prior map, with `image`'s axes and memory order.
 
     Parameters
@@ -28,6 +28,8 @@ def load_aligned(source: Any, image: Image) -> Image:
         Whatever `load_image` takes. What follows the axes of `image` becomes channels.
     image
         The image whose grid it must share.
+    role
+        What a refusal calls it.
 
     Raises
     ------
@@ -35,7 +37,7 @@ def load_aligned(source: Any, image: Image) -> Image:
         If it lies on another grid. The message shows both.
     """
     with reading(source):
-        return _align(read(source, companion=True), image, "this input")
+        return _align(read(source, companion=True), image, role)
 
 
 def load_mask(source: Any, image: Image, *, allow_empty: bool = False) -> Mask:

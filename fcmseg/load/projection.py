@@ -1,5 +1,6 @@
 """How large a GeoTIFF's pixels are on the ground, whatever its projection does to them."""
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -59,6 +60,15 @@ def pixel_size(keys: Keys, transform: Array, shape: tuple[int, int]) -> tuple[fl
             "reproject it to UTM or to an equal-area projection"
         )
     return _with_area(np.array([widths.mean(), heights.mean()]), areas.mean())
+
+
+def crs_text(keys: Keys) -> str | None:
+    """The coordinate system in which the file's transform gives places, as PROJ reads it."""
+    with suppress(ProjError, NoAreaError):
+        crs, to_crs_units = _coordinate_system(keys)
+        if math.isclose(to_crs_units, 1) and (crs.is_projected or _GEOGRAPHIC in keys):
+            return crs.to_string()
+    return None
 
 
 def _with_area(sides: Array, area: float) -> tuple[float, float]:

@@ -122,8 +122,10 @@ def _georeferencing(page: Any, geometry: dict[str, Any]) -> tuple[Sizes, tuple[s
         transform[:, 2] -= transform[:, :2].sum(axis=1) / 2
     geometry["transform"] = transform.tolist()
 
-    from fcmseg.load.projection import NoAreaError, pixel_size
+    from fcmseg.load.projection import NoAreaError, crs_text, pixel_size
 
+    if crs := crs_text(keys):
+        geometry["crs"] = crs
     try:
         width, height = pixel_size(keys, transform, (page.imagelength, page.imagewidth))
     except NoAreaError as reason:

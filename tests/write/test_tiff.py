@@ -217,6 +217,8 @@ def test_a_depth_that_equals_a_fill_value_is_no_padding(tmp_path):
 def test_a_true_projection_keeps_its_own_meters(tmp_path, crs, options):
     image = load_image(scene(tmp_path / "a.tif", STACK[0, 0], crs, **options))
     assert (image.spacing, image.unit, image.notes) == ((20, 10), "m", ())
+    place = warp.transform(crs, "EPSG:4326", [5e5], [41e5])
+    assert np.allclose(warp.transform(image.geometry["crs"], "EPSG:4326", [5e5], [41e5]), place)
 
 
 @pytest.mark.parametrize(
