@@ -38,14 +38,15 @@ class _WithLabels(WithSwitches):
         return super().parse_args(ctx, spread)
 
 
-@click.command(cls=_WithLabels, short_help="Segment a BIDS dataset's T1w scans, as a BIDS App.")
+@click.command(cls=_WithLabels, short_help="Segment a BIDS dataset's scans, as a BIDS App.")
 @click.argument("dataset", metavar="BIDS_DIR", type=PATH)
 @click.argument("out", metavar="OUT_DIR", type=PATH)
 @click.argument("level", type=click.Choice(_LEVELS))
 @click.option(
     *_LABEL_OPTIONS, "labels", metavar="LABEL...", multiple=True, help="Only these participants."
 )
-@click.option("--masks", type=PATH, metavar="DIR", help="A derivative dataset with brain masks.")
+@click.option("--masks", type=PATH, metavar="DIR", help="A dataset with brain and lesion masks.")
+@click.option("--no-channels", is_flag=True, help="Leave out a visit's further contrasts.")
 @shaping_options(PRESETS["brain"].accepts - {"c", "preset"})
 @scheduler_option
 @overwrite_option
@@ -57,31 +58,32 @@ def bids(
     level: str,
     labels: tuple[str, ...],
     masks: Path | None,
+    no_channels: bool,
     scheduler: str | None,
     overwrite: bool,
     **given: Any,
 ) -> None:
-    """Write each T1w scan's tissue maps (participant), or the table and report of all (group)."""
+    """Write each scan's maps (participant), or the table and report of all (group)."""
     options = options_from({**given, "preset": "brain"})
     if level == "participant":
         warm_up(*PIPELINE)
 
-    from fcmseg.batch.bids.dataset import (
-        check_destination,
-        describe_dataset,
-        find_scans,
-        participant,
-    )
+    from fcmseg.batch.bids.dataset import check_destination, describe_dataset
     from fcmseg.batch.bids.derivatives import MAPS, BidsJob, bids_tasks
+    from fcmseg.batch.bids.scans import find_scans, participant, participants
     from fcmseg.batch.report.entries import result_name
     from fcmseg.batch.report.study import record_failures
-    from fcmseg.write.staging import Inputs
 
     wanted = {label.removeprefix("sub-") for label in labels}
-    scans = find_scans(dataset, wanted)
+    scans = find_scans(dataset, wanted, channels=not no_channels)
     check_destination(dataset, out)
-    for label in sorted(wanted - {participant(dataset, scan) for scan in scans}):
-        console.fail(f"{dataset / f'sub-{label}'}: there is no T1w scan; check the label")
+    found = {participant(dataset, scan.path) for scan in scans}
+    for label in sorted((wanted or participants(dataset)) - found):
+        lack = f"{dataset / f'sub-{label}'}: there is no T1w, T2w, FLAIR or PDw scan"
+        if wanted:
+            console.fail(f"{lack}; check the label")
+        else:
+            console.say(f"note: {lack}")
     tasks = bids_tasks(dataset, scans, out)
     if level == "group":
         if not any(task.summary_path.exists() for task in tasks):
@@ -92,6 +94,6 @@ def bids(
     elif tasks:
         if masks and not masks.is_dir():
             raise InputError(f"{masks}: there is no such folder; check --masks")
-        job = BidsJob(options, MAPS, overwrite, Inputs(scans), dataset=dataset, masks=masks)
+        job = BidsJob(options, MAPS, overwrite, (), dataset=dataset, masks=masks)
         describe_dataset(out)
-        record_failures(out, run_tasks(console, tasks, job, scheduler), masks or dataset)
+        record_failures(out, run_tasks(console, tasks, job, scheduler), dataset, masks or dataset)

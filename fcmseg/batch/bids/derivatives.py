@@ -6,12 +6,17 @@ from pathlib import Path
 from typing import ClassVar
 
 from fcmseg.base.errors import InputError, MaskNeededError
+from fcmseg.base.options import Options
 from fcmseg.base.summary import SUMMARY_NAME
-from fcmseg.batch.bids.dataset import INDICES, entities_of, file_name, find_mask, kept_entities
+from fcmseg.batch.bids.dataset import INDICES
+from fcmseg.batch.bids.entities import entities_of, file_name, kept_entities, suffix_of
+from fcmseg.batch.bids.scans import CONTRASTS, Scan, find_lesions, find_mask
 from fcmseg.batch.runner import Outcome
 from fcmseg.batch.segmenting import SegmentJob, SegmentTask
+from fcmseg.load.names import stem
 from fcmseg.results.catalog import Map, Naming
 from fcmseg.segmentation.sources import Sources
+from fcmseg.write.staging import Inputs
 
 MAPS = ("labels", "soft", "between", "overview", "mask")
 
@@ -21,6 +26,7 @@ class BidsNaming(Naming):
     """Names that begin with a scan's entities, so that several results can share a folder."""
 
     entities: tuple[tuple[str, str], ...]
+    source: str  # The scan's path within its dataset.
     elsewhere: ClassVar[str] = "a new OUT_DIR"
 
     @property
@@ -36,7 +42,13 @@ class BidsNaming(Naming):
         return file_name(source | own | label, map.derivative.suffix)
 
     def sidecar(self, map: Map) -> Mapping[str, str] | None:
-        return map.derivative.sidecar if map.derivative else None
+        assert map.derivative
+        stated, own = dict(map.derivative.sidecar or {}), dict(self.entities)
+        if "res" in own:
+            stated["Resolution"] = "That of the scan that was segmented."
+        if "space" in own:
+            stated["SpatialReference"] = self.source
+        return stated or None
 
     def numbers(self, class_names: Sequence[str]) -> list[int]:
         if set(class_names) != set(INDICES):
@@ -44,18 +56,20 @@ class BidsNaming(Naming):
         return [INDICES[name] for name in class_names]
 
 
-def bids_tasks(dataset: Path, scans: Sequence[Path], out: Path) -> list[SegmentTask]:
+def bids_tasks(dataset: Path, scans: Sequence[Scan], out: Path) -> list[SegmentTask]:
     return [
         SegmentTask(
-            Sources(scan), out / scan.parent.relative_to(dataset), BidsNaming(tuple(kept.items()))
+            Sources(scan.path, scan.channels),
+            out / scan.path.parent.relative_to(dataset),
+            BidsNaming(tuple(kept.items()), scan.path.relative_to(dataset).as_posix()),
         )
-        for scan, kept in zip(scans, kept_entities(scans), strict=True)
+        for scan, kept in zip(scans, kept_entities([scan.path for scan in scans]), strict=True)
     ]
 
 
 @dataclass(frozen=True, kw_only=True)
 class BidsJob(SegmentJob):
-    """Masks are looked for in `dataset`, or else must be in `masks`."""
+    """Brain masks are looked for in `dataset`, or else must be in `masks`. Lesions, in both."""
 
     dataset: Path
     masks: Path | None
@@ -67,7 +81,25 @@ class BidsJob(SegmentJob):
             raise InputError(
                 f"--masks holds no brain mask for it, such as {file_name(wanted, 'mask.nii.gz')}"
             )
+        lesions = self.masks and find_lesions(self.masks, task.path)
+        sources = replace(
+            task.sources, mask=mask, exclude=lesions or find_lesions(self.dataset, task.path)
+        )
+        job = replace(self, options=self._options_for(task.path), inputs=Inputs(sources.paths()))
+        if mask and mask.parent.resolve() == task.folder.resolve():
+            # It is read from where this result's mask belongs, and may have been corrected there.
+            kept = [*sources.paths(), mask.with_name(f"{stem(mask)}.json")]
+            job = replace(
+                job, maps=tuple(one for one in self.maps if one != "mask"), inputs=Inputs(kept)
+            )
         try:
-            return super().__call__(replace(task, sources=replace(task.sources, mask=mask)))
+            return SegmentJob.__call__(job, replace(task, sources=sources))
         except MaskNeededError as error:
             raise InputError(f"{error}. In a BIDS dataset, masks come from --masks DIR") from error
+
+    def _options_for(self, scan: Path) -> Options:
+        """--contrast speaks of the T1w scans. The others are what their suffix says."""
+        contrast = CONTRASTS[suffix_of(scan)]
+        if self.options.contrast and contrast != "t1":
+            return replace(self.options, contrast=contrast)
+        return self.options

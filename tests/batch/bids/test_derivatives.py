@@ -10,7 +10,8 @@ import pytest
 from bids import BIDSLayout
 
 from fcmseg.base.errors import InputError
-from fcmseg.batch.bids.dataset import file_name, find_mask, kept_entities
+from fcmseg.batch.bids.entities import file_name, kept_entities
+from fcmseg.batch.bids.scans import find_lesions, find_mask, find_scans
 from fcmseg.batch.naming import find_inputs
 
 SCANS = [
@@ -25,7 +26,7 @@ def dataset(small_brain):
     for scan in SCANS:
         small_brain(f"raw/{scan}_T1w.nii")
     Path("raw/sub-02/anat/sub-02_part-phase_T1w.nii").touch()
-    Path("raw/sub-02/anat/sub-02_T2w.nii").touch()
+    Path("raw/sub-02/anat/sub-02_T2starw.nii").touch()
     Path("raw/dataset_description.json").write_text('{"Name": "raw", "BIDSVersion": "1.10.0"}')
     return Path("raw")
 
@@ -39,13 +40,18 @@ def voxels(path):
     return np.asarray(nibabel.load(path).dataobj)
 
 
-def test_the_validator_passes_it_and_pybids_finds_each_map(app, here, table_rows, contents_of):
-    assert app("participant").exit_code == app("group").exit_code == 0
+def validated_subjects():
     validator = Path(sysconfig.get_path("scripts"), "bids-validator-deno")
     checked = subprocess.run([validator, "out", "--json"], capture_output=True, text=True)
     report = json.loads(checked.stdout)
     assert not [issue for issue in report["issues"]["issues"] if issue["severity"] == "error"]
-    assert (checked.returncode, sorted(report["summary"]["subjects"])) == (0, ["01", "02"])
+    assert checked.returncode == 0
+    return sorted(report["summary"]["subjects"])
+
+
+def test_the_validator_passes_it_and_pybids_finds_each_map(app, here, table_rows, contents_of):
+    assert app("participant").exit_code == app("group").exit_code == 0
+    assert validated_subjects() == ["01", "02"]
 
     layout = BIDSLayout("out", is_derivative=True, validate=False)
     for own in (
@@ -88,7 +94,7 @@ def test_masks_are_used_and_failures_reach_the_group_level(app, table_rows):
     assert "participant level first" in app("group").stderr
     result = app("--participant_label", "sub-02", "01", "09", "participant", "--masks", masks)
     assert result.stderr.count("no brain mask") == 1
-    assert "sub-09: there is no T1w scan" in result.stderr
+    assert "sub-09: there is no T1w" in result.stderr
     assert np.array_equal(voxels("out/sub-02/anat/sub-02_seg-fcm_dseg.nii.gz") > 0, mask)
     shutil.copy("raw/sub-02/anat/sub-02_T1w.nii", "raw/sub-02/anat/sub-02_run-2_T1w.nii")
     app("group")
@@ -110,6 +116,68 @@ def test_edits_are_kept(app, contents_of):
     assert contents_of("out/sub-02") == before
     assert app("participant", "--participant-label", "02", "--overwrite").exit_code == 0
     assert "CC0" in description.read_text()
+
+
+def test_an_edited_mask_that_is_read_from_the_output_is_kept(app):
+    app("participant", "--participant-label", "02")
+    path = Path("out/sub-02/anat/sub-02_desc-brain_mask.nii.gz")
+    mask = nibabel.load(path)
+    edited = voxels(path) * (np.arange(mask.shape[2]) > 10) * np.uint8(255)
+    nibabel.save(nibabel.Nifti1Image(edited, mask.affine), path)
+    content = path.read_bytes()
+    for _ in range(2):
+        run = app("participant", "--participant-label", "02", "--masks", "out", "--overwrite")
+        assert run.exit_code == 0 and path.read_bytes() == content
+    assert path.with_name("sub-02_desc-brain_mask.json").exists()
+    assert np.array_equal(voxels("out/sub-02/anat/sub-02_seg-fcm_dseg.nii.gz") > 0, edited > 0)
+    assert app("participant", "--participant-label", "02", "--overwrite").exit_code == 1
+    assert path.read_bytes() == content
+
+
+def test_lesions_are_left_out_and_any_entity_passes_the_validator(fcmseg_command, small_brain):
+    anat = "raw/sub-01/anat/sub-01"
+    scan = small_brain(f"{anat}_ce-gad_echo-1_part-mag_T1w.nii")
+    small_brain(f"{anat}_space-Own_res-2_desc-preproc_T1w.nii")
+    lesion = np.zeros(scan.shape, np.uint8)
+    lesion[30:36, 40:46, 40:46] = 1
+    nibabel.save(nibabel.Nifti1Image(lesion, scan.affine), f"{anat}_label-lesion_roi.nii.gz")
+    Path("raw/sub-02/func").mkdir(parents=True)
+    run = fcmseg_command("bids", "raw", "out", "participant")
+    assert run.exit_code == 0 and "sub-02: there is no T1w" in run.stderr
+    own, other = sorted(Path("out").glob("sub-01/anat/*_desc-brain_mask.nii.gz"))
+    assert not voxels(own)[lesion > 0].any() and voxels(other)[lesion > 0].all()
+    assert validated_subjects() == ["01"]
+
+
+def test_a_visits_other_contrasts_are_channels_or_lead_it(here):
+    names = {
+        "a": "run-1_T1w run-2_T1w run-1_T2w run-2_T2w FLAIR ce-gad_run-1_FLAIR space-MNI_PDw",
+        "b": "FLAIR T2w part-phase_PDw",
+        "c": "FLAIR",
+    }
+    for visit, files in names.items():
+        (folder := Path(f"sub-1/ses-{visit}/anat")).mkdir(parents=True)
+        for name in files.split():
+            (folder / f"sub-1_ses-{visit}_{name}.nii").touch()
+    found = [(scan.path, *scan.channels) for scan in find_scans(here, ())]
+    assert [" ".join(path.stem.removeprefix("sub-1_ses-") for path in one) for one in found] == [
+        "a_run-1_T1w a_run-1_T2w a_FLAIR",
+        "a_run-2_T1w a_run-2_T2w a_FLAIR",
+        "a_space-MNI_PDw",
+        "b_T2w b_FLAIR",
+        "c_FLAIR",
+    ]
+    assert not any(scan.channels for scan in find_scans(here, (), channels=False))
+
+
+@pytest.mark.parametrize(
+    "name", ["label-lesion_roi", "desc-lesion_mask", "space-orig_label-L_desc-T1lesion_mask"]
+)
+def test_lesion_masks_as_studies_name_them(here, name):
+    (folder := here / "sub-1/anat").mkdir(parents=True)
+    (mask := folder / f"sub-1_{name}.nii.gz").touch()
+    assert find_lesions(here, Path("sub-1_T1w.nii")) == mask
+    assert find_mask(here, Path("sub-1_T1w.nii")) is None
 
 
 def test_refusals_name_the_options_that_the_app_has(app):
