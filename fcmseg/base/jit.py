@@ -25,12 +25,14 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "fastmath": {"contract", "reassoc", "nsz"},
 }
+if quick_cache:
+    _OPTIONS["pipeline_class"] = quick_cache.QuickCompiler
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk.
 
-    The cache notices edits to the kernel's own file only: keep its routines beside it.
+    The cache notices edits to the kernel's file, and to those whose routines that file imports.
     """
     compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # No folder is writable, so every process compiles for itself.

@@ -1,17 +1,26 @@
-"""Loading cached kernels without numba's compiler. No other module uses numba's private names."""
+"""Loading and compiling kernels sooner than numba does. No other module uses its private names."""
 
 import importlib
 import os
+import sys
+import zlib
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.dispatcher import Dispatcher
+from numba.core.extending import _Intrinsic
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 # Looked up now, so that a numba without them fails this import and not a later call.
 _load, _initialize = FunctionCache._load_overload, rtsys.initialize
+_finish, _linkable = JITCodeLibrary._finalize_specific, JITCodeLibrary._get_module_for_linking
 
 if hasattr(os, "register_at_fork"):  # A child must not inherit a lock that another thread holds.
     os.register_at_fork(
@@ -26,19 +35,72 @@ class _Cache(FunctionCache):
         # numba's own first imports all that it could compile, SciPy included, which takes longer
         # than segmenting a photo. Compiled code needs only the runtime.
         _initialize(target_context)
-        with suppress(OSError):
+        try:
             return _load(self, sig, target_context)
+        except Exception:  # A file was cut short or garbled, and unpickling may raise anything.
+            with suppress(OSError):
+                self.flush()
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # A full disk costs the next run time, not this one its result.
+        # A full disk, or a broken index that cannot be replaced, costs time and never a result.
+        with suppress(Exception):
             super().save_overload(sig, data)
+
+
+class _Library(JITCodeLibrary):
+    """numba makes machine code of every routine, and then again inside each kernel that calls it.
+
+    This makes it once. A routine is known by its lack of a wrapper for Python.
+    """
+
+    @property
+    def _is_routine(self) -> bool:
+        return not any(own.name.startswith("_ZN7cpython") for own in self._final_module.functions)
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:
+                passes, builder = self._codegen._function_pass_manager()
+                passes.run(function, builder)
+
+    def _finalize_specific(self) -> None:
+        if self._is_routine:
+            self._finalized = True
+            _linkable(self)  # Keeps a copy for the callers.
+            for function in self.get_defined_functions():
+                function.linkage = "available_externally"
+        _finish(self)
+
+
+class QuickCompiler(Compiler):
+    """Compiles a function, and all that it calls, into a `_Library`."""
+
+    def compile_extra(self, function: Any) -> Any:
+        codegen = self.state.targetctx.codegen()
+        usual, codegen._library_class = codegen._library_class, _Library
+        try:
+            return super().compile_extra(function)
+        finally:
+            codegen._library_class = usual
 
 
 def adopt(compiled: Any) -> None:
     """Take over the cache of a function for which caching is enabled."""
     if type(getattr(compiled, "_cache", None)) is FunctionCache:
         compiled._cache.__class__ = _Cache
+        index = compiled._cache._cache_file
+        index._source_stamp = index._source_stamp, _imported_code(compiled.py_func.__module__)
+
+
+@cache
+def _imported_code(module: str) -> tuple[int, ...]:
+    """Checksums of the files whose routines a module imports. numba watches only its own file."""
+    members = vars(sys.modules[module]).values() if module in sys.modules else ()
+    homes = {own.__module__ for own in members if isinstance(own, Dispatcher | _Intrinsic)}
+    files = [getattr(sys.modules.get(home), "__file__", None) for home in sorted(homes - {module})]
+    return tuple(zlib.crc32(Path(file).read_bytes()) for file in files if file)
 
 
 def start_runtime() -> None:

@@ -1,3 +1,5 @@
+import pytest
+
 KERNEL = """
 from fcmseg.base.jit import kernel
 
@@ -5,6 +7,14 @@ from fcmseg.base.jit import kernel
 def double(x):
     return 2 * x
 """
+ROUTINE = """
+from fcmseg.base.jit import routine
+
+@routine
+def factor():
+    return {}
+"""
+CALL = "from doubling import double; print(double(21), sum(double.stats.cache_hits.values()))"
 WITHOUT_THE_PRIVATE_NAME = """
 from numba.core.caching import Cache
 hidden = Cache._load_overload
@@ -21,3 +31,23 @@ def test_without_numbas_private_names_kernels_still_run_and_are_cached(here, pyt
     (here / "doubling.py").write_text(KERNEL)
     said = [python_process(WITHOUT_THE_PRIVATE_NAME).stdout.strip() for _ in range(2)]
     assert said == ["None 42 0", "None 42 1"]
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_truncated_cache_heals_itself(here, python_process, suffix):
+    (here / "doubling.py").write_text(KERNEL)
+    python_process(CALL)
+    (file,) = here.rglob(f"*.{suffix}")
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    assert [python_process(CALL).stdout.strip() for _ in range(2)] == ["42 0", "42 1"]
+
+
+def test_an_edit_to_an_imported_routine_is_noticed(here, python_process):
+    (here / "doubling.py").write_text(
+        "from factor import factor" + KERNEL.replace("2 *", "factor() *")
+    )
+    said = []
+    for value in (2, 30):
+        (here / "factor.py").write_text(ROUTINE.format(value))
+        said.append(python_process(CALL).stdout.strip())
+    assert said == ["42 0", "630 0"]
