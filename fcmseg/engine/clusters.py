@@ -20,6 +20,8 @@ _ROUND, _NO_TERMS = np.empty((0, 0, 0)), np.empty(0)
 _NO_OUTPUT = {np.dtype(dtype): np.empty((0, 0), dtype) for dtype in (np.float32, np.float64)}
 _FLOAT32_REACH, _FLOAT64_REACH = 1e12, 1e140  # Scaled values whose squares are safely finite.
 THIN = 1e-3  # The share of a feature's variance that the features before it leave unexplained.
+_WIDE_CLUSTERS, _WIDE_FEATURES = 8, 24
+_MEDIAN_OF = 15
 _OUTLIER_SPREADS = 9  # Three radii: a typicality of 0.1 at m=2.
 
 
@@ -71,6 +73,12 @@ class Clusters:
         unexplained = self.factors[0].diagonal(axis1=1, axis2=2) ** 2
         return bool((unexplained < THIN * self.covariances.diagonal(axis1=1, axis2=2)).any())
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether the pass is faster as matrix products."""
+        c, d = self.centers.shape
+        return self.covariances is None and c >= _WIDE_CLUSTERS and d >= _WIDE_FEATURES
+
     def memberships(self, X: ArrayLike) -> Array:
         """Return how much each row of X belongs to each cluster, shape (n, c).
 
@@ -106,7 +114,7 @@ class Clusters:
             )
 
     def summer(self, frame: Frame, *, costs: bool = False) -> Callable[[Block], Array]:
-        """Return the pass that turns a block into the additive record of `kernel.sweep`."""
+        """Return the pass that turns a block into the additive record of the sweep."""
         sweep = self._sweeper(frame, kernel.SUMS if costs else kernel.STEP)
         squared_unit = self._distance_unit(frame) ** 2
 
@@ -122,15 +130,15 @@ class Clusters:
         return sums
 
     def mapper(self, frame: Frame, task: int) -> Callable[[Block], Array]:
-        """Return the pass that gives a block's SOFT, DISTANCES or LABELS, a column a point.
+        """Return the pass that gives a block's SOFT, DISTANCES, LABELS or TWO_NEAREST, by column.
 
         Distances are squared, and in the units of `frame`.
         """
-        sweep = self._sweeper(frame, task)
-        height = 1 if task == kernel.LABELS else self.c
+        sweep, fits = self._sweeper(frame, task), _fits_float32(frame)
+        height = {kernel.LABELS: 1, kernel.TWO_NEAREST: 3}.get(task, self.c)
 
         def values(block: Block) -> Array:
-            out = np.empty((height, len(block.X)), block.X.dtype)
+            out = np.empty((height, len(block.X)), block.X.dtype if fits else np.float64)
             sweep(block._replace(start=0), out)
             return out
 
@@ -143,16 +151,27 @@ class Clusters:
         reach = 0.0 if self.spreads is None or self.traits.is_mixture else self.spreads.max() ** 0.5
         return Frame.around(self.centers.min(axis=0) - reach, self.centers.max(axis=0) + reach)
 
+    def _among_centers(self, frame: Frame) -> Frame:
+        """Products lose least about an origin amid the points. A median ignores far centers."""
+        some = np.sort(self.centers[:: math.ceil(self.c / _MEDIAN_OF)], axis=0)
+        middle = (some[len(some) // 2] + some[(len(some) - 1) // 2]) / 2
+        reach = 1 / frame.scale
+        return frame._replace(origin=middle.clip(frame.origin - reach, frame.origin + reach))
+
     def _sweeper(self, frame: Frame, task: int) -> Callable[[Block, Array | None], Array]:
         rule, whitening, terms = self._rule(frame.scale)
         needs_digits = task in (kernel.STEP, kernel.SUMS) and self.is_thin
+        needs_digits |= not _fits_float32(frame)
+        kind = "shaped" if len(whitening) else "typical" if len(terms) else "plain"
+        if self.is_wide:
+            kind, frame = "wide", self._among_centers(frame)
         parameters = (*frame, self.centers, whitening, terms, rule, float(self.m), task)
 
         def sweep(block: Block, out: Array | None) -> Array:
             if needs_digits:
                 block = Block.of(*block, np.float64)
             out = _NO_OUTPUT[block.X.dtype] if out is None else out
-            return kernel.sweep(block.X, block.weights, *parameters, out, block.start)
+            return kernel.SWEEPS[kind](block.X, block.weights, *parameters, out, block.start)
 
         return sweep
 
@@ -185,7 +204,7 @@ class Clusters:
             if not extent * frame.scale < _FLOAT64_REACH:
                 refuse_non_finite(block.start, block.X)
                 raise InputError(f"X holds {extent:g}, too far from the centers to be compared")
-            if extent * frame.scale < _FLOAT32_REACH and 1e-30 < frame.scale < 1e30:
+            if extent * frame.scale < _FLOAT32_REACH and _fits_float32(frame):
                 sweep(block, out)
                 found = out[:, rows]
             else:
@@ -197,6 +216,10 @@ class Clusters:
 
         map_blocks(fill, points.slices)
         return out
+
+
+def _fits_float32(frame: Frame) -> bool:
+    return 1e-30 < frame.scale < 1e30
 
 
 def as_shares(typicalities: Array) -> Array:

@@ -2,11 +2,12 @@
 
 import math
 import operator
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +25,7 @@ _LIGHTEST = 1e-150
 _MIN_BLOCK_WORK = 1 << 22  # About 0.1 ms, so that handing a block to a thread pays.
 _MAX_BLOCK_VALUES = 1 << 21
 _ENOUGH_BLOCKS = 256
+_AMPLE_ROWS = 2048
 _CACHED_VALUES = 1 << 16
 
 
@@ -144,7 +146,9 @@ class RowPoints(Points):
     def slices(self) -> list[slice]:
         """The blocks, which depend on the shape of the problem and never on threads or memory."""
         work = (self.dimension + 4) * (self.clusters + 2)
-        size = max(_MIN_BLOCK_WORK // work, self.count // _ENOUGH_BLOCKS, 256)
+        # Setting up a block's centers and record costs as much as a hundred rows or so.
+        fewest = min(max(self.count // 4, 256), _AMPLE_ROWS)
+        size = max(_MIN_BLOCK_WORK // work, self.count // _ENOUGH_BLOCKS, fewest)
         size = min(size, max(_MAX_BLOCK_VALUES // self.dimension, 256))
         parts = math.ceil(self.count / size)
         if parts > 1:
@@ -162,7 +166,30 @@ class RowPoints(Points):
     ) -> Record:
         if len(self.slices) == 1:
             return function(self._only_block)
-        return reduce(combine, map_blocks(lambda rows: function(self.block(rows)), self.slices))
+        fold = _Fold(combine)
+        map_blocks(
+            lambda place: fold.add(place, function(self.block(self.slices[place]))),
+            range(len(self.slices)),
+        )
+        return fold.total
+
+
+class _Fold(Generic[Record]):
+    """Combines records in their order as they arrive, so that few are held at a time."""
+
+    total: Record
+
+    def __init__(self, combine: Callable[[Record, Record], Record]) -> None:
+        self._combine, self._next, self._lock = combine, 0, threading.Lock()
+        self._waiting: dict[int, Record] = {}
+
+    def add(self, place: int, record: Record) -> None:
+        with self._lock:
+            self._waiting[place] = record
+            while self._next in self._waiting:
+                record = self._waiting.pop(self._next)
+                self.total = self._combine(self.total, record) if self._next else record
+                self._next += 1
 
 
 class ForeignRows(ABC):

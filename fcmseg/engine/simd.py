@@ -125,6 +125,7 @@ def _define_width(registers: int) -> tuple[Any, Any, Any]:
 
 
 lanes, zeros, load = _define_width(1)
+pair_lanes, pair_zeros, pair_load = _define_width(2)
 wide_lanes, wide_zeros, wide_load = _define_width(WIDE)
 
 
@@ -180,6 +181,53 @@ def minimum(typing: Any, first: Any, second: Any) -> Any:
     return first(first, second), emit
 
 
+@intrinsic
+def maximum(typing: Any, first: Any, second: Any) -> Any:
+    """The larger of two vectors, lane by lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args), *args)
+
+    return first(first, second), emit
+
+
+@intrinsic
+def as_bits(typing: Any, mask: Any) -> Any:
+    """A mask as an integer, with a bit for each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), ir.IntType(64))
+
+    return types.int64(mask), emit
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The place of the lowest bit that is set."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.true_bit)
+
+    return bits(bits), emit
+
+
+@intrinsic
+def add_to(typing: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
+    """Add a vector to the float64 values from `array[row, column]` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _add_doubles(context, builder, signature, args, args[3])
+
+    return types.void(array, row, column, vector), emit
+
+
+def _add_doubles(context: Any, builder: Any, signature: Any, args: Any, vector: Any) -> None:
+    doubles = ir.VectorType(ir.DoubleType(), vector.type.count)
+    address = _address(context, builder, signature, args, doubles)
+    summed = builder.fadd(builder.load(address, align=1), builder.fpext(vector, doubles))
+    builder.store(summed, address, align=1)
+
+
 def _fold(builder: Any, vectors: Sequence[Any]) -> Any:
     """A vector with the sum of each given one's lanes. Folding them together shares the work."""
     parts, width = list(vectors), vectors[0].type.count
@@ -209,10 +257,8 @@ def add_totals(typing: Any, array: Any, row: Any, column: Any, vectors: Any) -> 
     """Add the totals of four vectors to the float64 values from `array[row, column]` on."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        quad = ir.VectorType(ir.DoubleType(), 4)
-        totals = builder.fpext(_fold(builder, cgutils.unpack_tuple(builder, args[3])), quad)
-        address = _address(context, builder, signature, args, quad)
-        builder.store(builder.fadd(builder.load(address, align=1), totals), address, align=1)
+        totals = _fold(builder, cgutils.unpack_tuple(builder, args[3]))
+        _add_doubles(context, builder, signature, args, totals)
 
     return types.void(array, row, column, vectors), emit
 

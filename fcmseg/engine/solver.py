@@ -8,6 +8,7 @@ import numpy as np
 from fcmseg.base.image import Array
 from fcmseg.engine.accelerate import POSITION, STEP, Accelerator
 from fcmseg.engine.clusters import Clusters
+from fcmseg.engine.hard import Bounds
 from fcmseg.engine.kernel import DISTANCES, OBJECTIVE
 from fcmseg.engine.model import Iteration, Model
 from fcmseg.engine.points import Block, Points
@@ -39,7 +40,8 @@ def solve(
     revives = shortcuts and clusters.traits.is_plain and clusters.m <= 2
     accelerator, steps = Accelerator(), list(history)
     resting, last = False, len(steps) >= schedule.max_iter
-    sums = sum_up(points, clusters, costs=last)
+    bounds = Bounds()
+    sums = sum_up(points, clusters, costs=last, bounds=bounds)
 
     while not last:
         update, move, empty = textbook_update(clusters, sums, schedule.free, points)
@@ -58,7 +60,7 @@ def solve(
         last = (resting and shortcuts) or len(steps) + 1 >= schedule.max_iter
         trial = moved(clusters, update[POSITION] + update[STEP], points)
         try:
-            trial_sums = sum_up(points, trial, costs=last)
+            trial_sums = sum_up(points, trial, costs=last, bounds=bounds)
             rise = trial_sums[0, OBJECTIVE] - sums[0, OBJECTIVE]
         except np.linalg.LinAlgError:  # A guess flattened a covariance.
             if not accelerator.is_guessing:

@@ -10,6 +10,7 @@ from fcmseg.base.jit import kernel
 from fcmseg.base.methods import METHODS, MethodName
 from fcmseg.engine.accelerate import GRADIENT, POSITION, STEP
 from fcmseg.engine.clusters import THIN, Clusters
+from fcmseg.engine.hard import Bounds, is_sparse, sum_members
 from fcmseg.engine.kernel import COST, MASS, OBJECTIVE, SHIFT
 from fcmseg.engine.points import Block, Points
 
@@ -17,8 +18,12 @@ _TINY = np.finfo(np.float64).tiny
 _LEAST_SIZE = 1e-3  # A smaller ridge would be lost to rounding.
 
 
-def sum_up(points: Points, clusters: Clusters, *, costs: bool = False) -> Array:
-    """One pass over the points."""
+def sum_up(
+    points: Points, clusters: Clusters, *, costs: bool = False, bounds: Bounds | None = None
+) -> Array:
+    """One pass over the points. The `bounds` of earlier passes save time, and change nothing."""
+    if is_sparse(clusters):
+        return sum_members(points, clusters, bounds)
     return points.reduce(clusters.summer(points.survey.frame, costs=costs))
 
 

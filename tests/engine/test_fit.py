@@ -67,6 +67,15 @@ def test_scale_and_offset_do_not_matter(method, dtype, factor, shift):
 
 
 @pytest.mark.parametrize("method", METHODS)
+def test_subnormal_float32_is_clustered_like_any_other(method):
+    X = (A * 2.0**-140).astype(np.float32)  # About 1e-42.
+    model, plain = cluster(X, 2, method=method), cluster(A, 2, method=method)
+    assert_allclose(model.centers * 2.0**140, plain.centers, atol=2e-4)
+    assert_allclose(model.memberships(X), plain.memberships(A), atol=2e-4)
+    assert validity(X, model).xie_beni == pytest.approx(validity(A, plain).xie_beni, rel=1e-3)
+
+
+@pytest.mark.parametrize("method", METHODS)
 def test_points_on_centers(method):
     model = cluster([0, 0, 5, 5], 2, method=method)
     assert_allclose(model.centers, [[0], [5]], atol=1e-12)
