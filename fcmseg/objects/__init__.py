@@ -1,0 +1,1 @@
+"""From classes to things: numbered objects, their measurements, and outlines."""

@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+import tifffile
+from scipy import ndimage
+
+import fcmseg
+
+
+def objects_in(image, **options):
+    return fcmseg.segment(image, **{"c": 2, "objects": 2, **options}).objects
+
+
+def sizes(objects):
+    return sorted(np.bincount(objects.ravel())[1:].tolist())
+
+
+@pytest.mark.parametrize("radius", [6, 12, 45])
+@pytest.mark.parametrize("noise", [0, 12])
+def test_touching_disks_are_split_at_any_size(balls, photographed, radius, noise):
+    disks = np.array([(2, 2, 1), (2, 3.6, 1), (3.6, 4.2, 1), (6, 6, 1)]) * radius
+    mask = balls((8 * radius, 8 * radius), *disks)
+    objects = objects_in(photographed(mask, noise))
+    assert objects.max() == 4
+    assert {objects[round(y), round(x)] for y, x, _ in disks} == {1, 2, 3, 4}
+    assert objects_in(photographed(mask, noise), no_split=True).max() == 2
+
+
+def test_sharp_shapes_are_kept_whole_and_to_the_pixel(balls):
+    mask = balls((200, 200), (40, 40, 30), (100, 20, 3), (150, 150, 35), (0, 120, 15))
+    mask &= ~balls((200, 200), (150, 150, 20))  # A ring.
+    y, x = np.indices(mask.shape)
+    mask |= np.hypot((x - 130 + (y - 60) / 2) / 50, (y - 60) / 14) < 1
+    mask |= (abs(y - 120 - 0.6 * x) < 5) & (x > 10) & (x < 80)  # A rod.
+    objects = objects_in(mask * np.uint8(200))
+    assert objects.max() == 6
+    assert np.count_nonzero((objects > 0) != mask) <= 4
+
+
+def test_a_dark_seam_splits_what_has_no_neck(photographed):
+    brightness = np.zeros((80, 80))
+    brightness[25:55, 10:70] = 1
+    brightness[25:55, 39:42] = 0.6
+    assert sizes(objects_in(photographed(brightness))) == pytest.approx([900, 900], rel=0.1)
+
+
+def test_dim_and_bright_objects_get_the_same_size(balls, photographed):
+    levels = [0.6, 1, 1, 1, 1.6]
+    disks = [level * balls((50, 200), (25, 20 + 40 * i, 12)) for i, level in enumerate(levels)]
+    objects = objects_in(photographed(ndimage.gaussian_filter(sum(disks), 1)), preset="plain")
+    assert sizes(objects) == pytest.approx([441] * 5, rel=0.08)
+
+
+def empty_fields():
+    rng, (y, x) = np.random.default_rng(0), np.indices((256, 256)) / 128 - 1
+    noise = rng.normal(size=x.shape)
+    yield "flat", np.full(x.shape, 7)
+    yield "read noise", 100 + 3 * noise
+    yield "rounded noise", 100.5 + 0.4 * noise
+    yield "few photons", rng.poisson(0.05, x.shape)
+    yield "some photons", rng.poisson(2, x.shape)
+    for grain in (1, 3):
+        yield f"grain of {grain}", 500 + 200 * ndimage.gaussian_filter(noise, grain)
+    yield "vignetting", 300 - 60 * (x * x + y * y) + 2 * noise
+    yield "shading within one gray level", 2.6 + x + 0.2 * noise
+    yield "a ramp", 300 + 8 * x + 3 * noise
+    yield "hot pixels", 100 + 2 * noise + 3000 * (rng.random(x.shape) < 0.001)
+    yield "a volume", rng.normal(100, 5, (20, 60, 60))
+
+
+@pytest.mark.parametrize("field", [pytest.param(f, id=name) for name, f in empty_fields()])
+def test_an_empty_field_has_no_objects(field):
+    result = fcmseg.segment(field.astype(np.uint16), c=2, objects=2)
+    assert not result.objects.any() and result.summary["objects"]["count"] == 0
+    assert len(result.object_table["label"]) == 0
+
+
+def test_one_object_is_found_where_the_classes_only_split_the_noise(balls, photographed):
+    mask = balls((300, 300), (100, 200, 8))
+    result = fcmseg.segment(photographed(mask, 20), c=2, objects=2)
+    assert (result.labels == 2).mean() > 0.3
+    assert sizes(result.objects) == pytest.approx([mask.sum()], rel=0.25)
+    assert "no edges" in result.summary["notes"][0]
+
+
+def test_balls_are_split_by_true_distances(balls, photographed):
+    spacing = (2.0, 0.5, 0.5)
+    mask = balls((24, 60, 80), (12, 15, 12, 8), (26, 15, 12, 8), (30, 15, 30, 6), spacing=spacing)
+    objects = objects_in(photographed(mask), spacing=spacing)
+    volumes = np.array(sizes(objects)) * np.prod(spacing)
+    assert volumes == pytest.approx(4.19 * np.array([6, 8, 8]) ** 3, rel=0.08)
+
+
+def test_each_time_point_has_objects_of_its_own(here, balls, photographed):
+    frame = balls((40, 60), (20, 15, 8), (20, 45, 8))
+    tifffile.imwrite(
+        "t.tif", photographed(np.stack([frame] * 3)), imagej=True, metadata={"axes": "TYX"}
+    )
+    table = fcmseg.segment("t.tif", c=2, objects=2).object_table
+    assert table["frame"].tolist() == [0, 0, 1, 1, 2, 2]
+    assert table["x"] == pytest.approx([15, 45] * 3, abs=0.1)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "gmm"}, {"min_size": 9}, {"smooth": True}])
+def test_objects_are_those_of_their_own_color(balls, options):
+    picture = np.full((60, 120, 3), 235, np.uint8)
+    picture[balls((60, 120), (30, 20, 10), (30, 38, 10))] = 30, 30, 120
+    picture[balls((60, 120), (30, 90, 14))] = 220, 90, 60
+    picture += np.random.default_rng(0).integers(0, 9, picture.shape, np.uint8)
+    assert [objects_in(picture, c=3, objects=k, **options).max() for k in (1, "2")] == [2, 1]
+
+
+def test_objects_stay_within_the_mask(balls, photographed):
+    disks, mask = balls((60, 90), (30, 20, 10), (30, 60, 10)), np.ones((60, 90), bool)
+    mask[:, 60:], mask[29:32, 19:22] = False, False
+    assert np.array_equal(objects_in(photographed(disks), mask=mask) > 0, disks & mask)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 40), (1, 1, 40)])
+def test_an_image_that_is_hardly_one_works(shape):
+    values = (np.arange(np.prod(shape)) // 10 % 2).astype(np.int16).reshape(shape)
+    result = fcmseg.segment(values, c=2, objects=2)
+    assert len(result.object_table["label"]) == result.objects.max() == 2 * (values.size > 1)
+
+
+def test_mistakes_are_named(balls):
+    disk = balls((30, 30), (15, 15, 8))
+    with pytest.raises(fcmseg.InputError, match="--objects names no class: give 1 to 2"):
+        objects_in(disk, objects="nuclei")
+    with pytest.raises(fcmseg.OptionError, match="--no-split goes with --objects"):
+        fcmseg.segment(disk, no_split=True)
+    with pytest.raises(fcmseg.OptionError, match="no objects: it needs --objects"):
+        _ = fcmseg.segment(disk, c=2).objects
