@@ -33,6 +33,8 @@ def segment(
     smooth: float | bool | None = None,
     bias: float | bool | None = None,
     contrast: Literal["t1", "t2", "pd", "flair"] | None = None,
+    objects: int | str | None = None,
+    no_split: bool | None = None,
     margin: float = 0.2,
     seed: int = 0,
     channel_axis: int | None = None,
@@ -60,7 +62,7 @@ def segment(
     preset
         "photo", "brain" or "plain". By default, the one for the kind of input.
     space
-        The color space, "lab" or "rgb".
+        The color space, "lab", "rgb", or "hed" for the stains of a section.
     features
         Among "color", "texture" and "xy", with weights as in "color,xy:0.3".
     bands
@@ -73,6 +75,8 @@ def segment(
         Suppress noise, and even out shading. True is the usual strength or scale.
     contrast
         A brain scan's. By default it is detected.
+    objects, no_split
+        Number the objects of the class with this label or name, and split those that touch or not.
     margin
         Where the two largest soft values are closer than this, an element is between classes.
     seed

@@ -36,6 +36,11 @@ def find(sources: Sources, options: Options) -> tuple["Findings", Scene]:
     scene = sources.load(options)
     reached("clustering", 0.15)
     found = assign(scene, resolve(options, scene.image.kind, stored, sources.given()), stored)
+    if options.objects:
+        from fcmseg.objects.finding import with_objects
+
+        reached("splitting", 0.4)
+        found = with_objects(found, options.objects, split=not options.no_split)
 
     from fcmseg.results.findings import Findings
 

@@ -25,7 +25,7 @@ class Image:
     kind
         What the values are, which picks the default preset.
     format
-        The file format in which maps are answered.
+        The file format in which maps are answered. "pyramid" is tiled TIFF of bytes, for slides.
     valid
         False where there is nothing to segment: full transparency, NaN, nodata. None: all valid.
     alpha
@@ -44,7 +44,7 @@ class Image:
 
     data: Array
     kind: Literal["picture", "scan", "array"]
-    format: Literal["png", "nifti", "tiff", "npy", "zarr"]
+    format: Literal["png", "nifti", "tiff", "npy", "zarr", "pyramid"]
     valid: Mask | None = None
     alpha: NDArray[np.uint8] | None = None
     value_range: tuple[float, float] | None = None

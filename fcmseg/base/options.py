@@ -17,7 +17,7 @@ from fcmseg.base.parsing import (
 from fcmseg.base.presets import PRESETS
 
 CONTRASTS = ("t1", "t2", "pd", "flair")
-SPACES = ("lab", "rgb")
+SPACES = ("lab", "rgb", "hed")
 _MOST_AXES = 64
 
 
@@ -83,7 +83,7 @@ class Options:
     m: float | None = _option(float, "Fuzziness; 1 is k-means. [default: 2]", "M", low=1)
     method: str | None = _option(METHODS, "[default: fcm]")
     preset: str | None = _option(PRESETS, "[default: by the kind of input]")
-    space: str | None = _option(SPACES, "Color space. [default: lab for photos]")
+    space: str | None = _option(SPACES, "Color space; hed for stains. [default: lab for photos]")
     features: str | None = _option(
         spell_features,
         "Among color, texture and xy, with weights such as xy:0.3. [default: color]",
@@ -105,6 +105,10 @@ class Options:
         float, "Even out shading of this scale.", "[MM]", is_switch=True, **_PREPARES
     )
     contrast: str | None = _option(CONTRASTS, "A brain scan's. [default: detected]")
+    objects: str | None = _option(
+        str, "Count and measure the objects of this label or name.", "CLASS", needs_neighbors=True
+    )
+    no_split: bool | None = _option(bool, "Keep objects that touch in one piece.")
     margin: float = _option(
         float, "Soft values this close are between classes. [default: 0.2]", default=0.2, high=1
     )
@@ -117,6 +121,8 @@ class Options:
         for name, option in OPTIONS.items():
             object.__setattr__(self, name, option.checked(name, getattr(self, name)))
         check_method(self.method or "fcm", self.m)
+        if self.no_split and not self.objects:
+            raise OptionError("--no-split goes with --objects")
 
     @property
     def weights(self) -> dict[str, float]:

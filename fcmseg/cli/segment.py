@@ -179,4 +179,7 @@ def _table(outcome: "Outcome") -> str:
             if (more := len(record["center"]) - _SHOWN) > 0:
                 line += f" and {more} more"
         lines.append(line)
-    return "\n".join([*lines, f"  between classes: {summary['between_share']:.1%}"])
+    lines.append(f"  between classes: {summary['between_share']:.1%}")
+    if objects := summary.get("objects"):
+        lines.append(f"  objects of class {objects['name']}: {objects['count']:,}")
+    return "\n".join(lines)

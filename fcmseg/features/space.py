@@ -11,6 +11,7 @@ from fcmseg.base.image import Array, Image
 from fcmseg.base.options import SPACES
 from fcmseg.engine.survey import Survey
 from fcmseg.features.cielab import lab_to_srgb, srgb_to_lab
+from fcmseg.features.stains import stain_scales, to_densities, to_transmitted
 from fcmseg.features.stored import stored_numbers
 
 if TYPE_CHECKING:
@@ -24,11 +25,11 @@ class FeatureSpace:
     Attributes
     ----------
     name
-        "lab", "rgb" (0 to 255) or "values" (as stored).
+        "lab", "rgb" (0 to 255), "hed" (optical densities of stains) or "values" (as stored).
     channels, dtype
         Those of the image that the space was made for.
     value_range
-        The stored values that mean black and white, under "lab" and "rgb".
+        The stored values that mean black and white, except under "values".
     mean, deviation
         What standardizes each channel, where that is asked for.
     mixture
@@ -67,7 +68,7 @@ class FeatureSpace:
             return space
         low, high = map(float, space.value_range or ())
         if space.name not in SPACES or space.channels not in (1, 3) or not 0 < high - low < np.inf:
-            raise ValueError("space must be lab or rgb, with 1 or 3 channels and a rising range")
+            raise ValueError("space must be one of colors, with 1 or 3 channels and a rising range")
         return replace(space, value_range=(low, high))
 
     @property
@@ -100,6 +101,8 @@ class FeatureSpace:
         deviation = np.sqrt(survey.variances)
         if self.name == "lab":  # What tint a gray picture has is rounding.
             deviation = np.maximum(deviation, 0.01)
+        if self.name == "hed":
+            deviation = stain_scales(deviation)
         return replace(self, mean=tuple(survey.mean.tolist()), deviation=tuple(deviation.tolist()))
 
     def encode(self, values: Array, *, many: bool = False) -> Array:
@@ -123,7 +126,13 @@ class FeatureSpace:
             return stored_to_lab(values, low, high)
         # float64 keeps a narrow range far from zero; the narrow types lose nothing in float32.
         offsets = np.subtract(values, low, dtype=np.result_type(values.dtype, np.float32))
-        return 255 * (offsets / (high - low)).astype(np.float32, copy=False)
+        shares = (offsets / (high - low)).astype(np.float32, copy=False)
+        return to_densities(shares) if self.name == "hed" else 255 * shares
+
+    def _as_srgb(self, colors: Array) -> Array:
+        if self.name == "rgb":
+            return colors / 255
+        return to_transmitted(colors) if self.name == "hed" else lab_to_srgb(colors)
 
     def _colors_of(self, centers: Array) -> Array:
         if self.mixture:
@@ -137,14 +146,14 @@ class FeatureSpace:
         if self.value_range is None:
             return centers
         low, high = self.value_range
-        return low + (high - low) * (lab_to_srgb(centers) if self.name == "lab" else centers / 255)
+        return low + (high - low) * self._as_srgb(centers)
 
     def lightness(self, centers: Array) -> Array:
         """What puts classes in order from dark to light. Color must be a feature."""
         centers = self._colors_of(centers)
         if self.name == "values":
             return centers.sum(axis=1)
-        return (centers if self.name == "lab" else srgb_to_lab(centers / 255))[:, 0]
+        return (centers if self.name == "lab" else srgb_to_lab(self._as_srgb(centers)))[:, 0]
 
 
 def _range_of(image: Image, name: str) -> tuple[float, float]:
@@ -152,6 +161,8 @@ def _range_of(image: Image, name: str) -> tuple[float, float]:
         raise InputError(
             f"the {name} space needs 1 or 3 channels, not {image.channels}: use --preset plain"
         )
+    if name == "hed" and image.channels != 3:
+        raise InputError("the hed space tells stains apart by color, but this image is gray")
     if image.value_range is not None:
         return float(image.value_range[0]), float(image.value_range[1])
     values = image.data if image.valid is None else image.data[image.valid]

@@ -19,6 +19,7 @@ from fcmseg.render.views import View, choose_views
 _PICTURE_SIDE, _SLICE_SIDE = 384, 224
 _SHEET_WIDTH = 1600
 _GAP, _LINE, _SWATCH = 12, 20, 14
+_OUTLINE = (0, 255, 120)
 _PAPER, _INK = (24, 24, 27), (232, 232, 232)
 _FULL_SIZE_CLASSES = 12  # More soft maps than these are drawn smaller.
 
@@ -30,6 +31,7 @@ def draw_overview(
     colors: Array,
     summary: Summary,
     corrected: Array | None = None,
+    objects: Array | None = None,
 ) -> Array:
     """The input, labels, highlight, each soft map and a legend, as RGB. Only the mask shows."""
     side = _SLICE_SIDE if sum(length > 1 for length in image.shape) > 2 else _PICTURE_SIDE
@@ -57,6 +59,10 @@ def draw_overview(
         ("labels", by_label.take(spread(ranking.first[rows]), axis=0)),
         (f"between classes: {summary['between_share']:.1%}", highlight),
     ]
+    if objects is not None:
+        outlined = source.copy()
+        outlined[np.concatenate([_rims(view.of(objects)).ravel() for view in views])] = _OUTLINE
+        panels.insert(1, (f"objects: {summary['objects']['count']:,}", outlined))
     if corrected is not None:
         panels.insert(1, ("bias corrected", shown(corrected.reshape(*image.shape, -1))))
     pictures = [(caption, _panel(pixels, views, scale)) for caption, pixels in panels]
@@ -74,6 +80,13 @@ def draw_overview(
 def _views_and_rows(image: Image, index: Array, side: int) -> tuple[list[View], Array]:
     views = choose_views(image, index, side)
     return views, np.concatenate([view.of(index).ravel() for view in views]).astype(np.intp)
+
+
+def _rims(numbers: Array) -> Array:
+    """Where an object meets another or the background."""
+    around = np.pad(numbers, 1, "edge")
+    beside = around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]
+    return numbers > np.min(beside, axis=0)
 
 
 def _legend(summary: Summary) -> tuple[list[str], list[str]]:

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 Lack = Callable[["Assignment"], str | None]
 
+_IN_CHUNKS = "cannot be made chunk by chunk"
+
 
 @dataclass(frozen=True)
 class Derivative:
@@ -31,6 +33,8 @@ class Map:
         The function that writes it through an `Output`. It is imported when it is needed.
     lacks
         Says why a result cannot have this map, if it cannot.
+    is_implied
+        Whether it is saved wherever a result has it, since an option has asked for it already.
     is_slow
         Whether it begins before the others.
     by_class
@@ -43,13 +47,23 @@ class Map:
     is_usual: bool = False
     lacks: Lack = lambda found: None
     is_slow: bool = False
+    is_implied: bool = False
     by_class: bool = False
     derivative: Derivative | None = None
 
 
 def _unless_picture(found: "Assignment") -> str | None:
     is_picture = found.image.kind == "picture" and found.image.format != "zarr"
-    return None if is_picture and found.centers.shape[1] in (1, 3) else "exists for pictures only"
+    if not is_picture or found.centers.shape[1] not in (1, 3):
+        return "exists for pictures only"
+    return _IN_CHUNKS if found.image.format == "pyramid" else None
+
+
+def _unless_flat(found: "Assignment") -> str | None:
+    shape = found.image.shape
+    if len(shape) < 2 or sum(size > 1 for size in shape) > 2:
+        return "exists for 2-D images only"
+    return _IN_CHUNKS if found.image.format in ("zarr", "pyramid") else None
 
 
 def _unless_scan(found: "Assignment") -> str | None:
@@ -77,6 +91,14 @@ _ALL = (
     Map("highlight", _OWN + "highlight", True, _unless_picture, is_slow=True),
     Map("quantized", _OWN + "quantized", True, _unless_picture),
     Map("overview", _OWN + "overview", True, is_slow=True, derivative=Derivative("overview")),
+    Map(
+        "objects",
+        "fcmseg.objects.table:write_objects",
+        lacks=lambda found: None if found.objects else "needs --objects",
+        is_slow=True,
+        is_implied=True,
+    ),
+    Map("outlines", "fcmseg.objects.outlines:write_outlines", lacks=_unless_flat, is_slow=True),
     Map("pairs", _OWN + "pairs"),
     Map("blend", _OWN + "blend", lacks=_unless_picture),
     Map("entropy", _OWN + "entropy"),
@@ -126,6 +148,7 @@ def maps_to_save(found: "Assignment", chosen: Collection[str]) -> list[Map]:
         lack = one.lacks(found)
         if lack and name in chosen:
             raise OptionError(f"cannot save {name}: it {lack}")
-        if not lack and {name, "all", *["default"] * one.is_usual}.intersection(chosen):
+        words = {name, "all", *["default"] * one.is_usual}
+        if not lack and (one.is_implied or words.intersection(chosen)):
             maps.append(one)
     return maps

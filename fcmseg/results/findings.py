@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from fcmseg.base.errors import OptionError
+from fcmseg.base.image import Array
 from fcmseg.base.progress import reached
 from fcmseg.base.summary import Summary
-from fcmseg.results.catalog import Map, Naming, maps_to_save
+from fcmseg.results.catalog import MAPS, Map, Naming, maps_to_save
 from fcmseg.results.describe import describe
 from fcmseg.results.folder import ResultFolder
 from fcmseg.results.makers import encode_overview
@@ -31,6 +33,23 @@ class Findings:
         rows = self.found.soft.derive(lambda soft: soft, np.float32, self.found.model.c)
         return self.found.layout.paint(rows.T)
 
+    def objects(self) -> Array:
+        _require(self.found, "objects")
+        assert self.found.objects
+        return self.found.objects.map.copy()
+
+    def object_table(self) -> dict[str, Array]:
+        from fcmseg.objects.table import measure_objects
+
+        _require(self.found, "objects")
+        return measure_objects(self.found)
+
+    def outlines(self) -> dict[str, Any]:
+        from fcmseg.objects.outlines import outlines_of
+
+        _require(self.found, "outlines")
+        return outlines_of(self.found)
+
     def describe(self) -> Summary:
         return describe(self.found)
 
@@ -51,3 +70,8 @@ class Findings:
         summary = describe(self.found, numbers=naming.numbers(self.found.model.class_names))
         write_outputs(self.found, summary, maps, folder, naming)
         return summary
+
+
+def _require(found: Assignment, name: str) -> None:
+    if lack := MAPS[name].lacks(found):
+        raise OptionError(f"this result has no {name}: it {lack}")

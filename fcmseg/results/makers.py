@@ -100,6 +100,5 @@ def encode_overview(found: Assignment, summary: Summary) -> bytes:
     own = image.kind == "picture" and found.model.space.mixture is None
     colors = class_colors(image, found.centers) if own else distinct_colors(found.model.c)
     evened = found.extras.get("corrected") if image.kind == "scan" else None
-    return encode_png(
-        draw_overview(image, found.soft, found.ranking, colors, summary, evened and evened())
-    )
+    further = evened and evened(), found.objects.map if found.objects else None
+    return encode_png(draw_overview(image, found.soft, found.ranking, colors, summary, *further))

@@ -37,7 +37,7 @@ class Output:
 
     @property
     def is_png(self) -> bool:
-        return self.found.image.format == "png"
+        return self.found.image.format in ("png", "pyramid")
 
     def path(self, suffix: str = "", class_name: str = "") -> Path:
         return self.folder / (self.naming.stem(self.map, class_name) + suffix)

@@ -55,6 +55,21 @@ class Segmentation:
         return self._limited(self.findings.soft)
 
     @cached
+    def objects(self) -> Array:
+        """With `objects=`, those of that class numbered from 1, and 0 elsewhere."""
+        return self._limited(self.findings.objects)
+
+    @cached
+    def object_table(self) -> dict[str, Array]:
+        """The columns of objects.tsv by name, as `pandas.DataFrame` takes them."""
+        return self._limited(self.findings.object_table)
+
+    @cached
+    def outlines(self) -> dict[str, Any]:
+        """The objects, or else the classes, as a GeoJSON feature collection."""
+        return self._limited(self.findings.outlines)
+
+    @cached
     def summary(self) -> Summary:
         """What summary.json holds. It lists no files until the result is saved."""
         return {**self._limited(self.findings.describe), **self.origin, "files": {}}

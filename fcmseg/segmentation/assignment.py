@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from fcmseg.maps.layout import Layout
 from fcmseg.maps.ranking import Ranking, rank
 from fcmseg.maps.soft import Soft
 from fcmseg.segmentation.image_model import ImageModel
+
+if TYPE_CHECKING:
+    from fcmseg.objects.finding import Objects
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,6 +37,8 @@ class Assignment:
         Further entries for the summary, such as "quality".
     notes
         What the user should be told.
+    objects
+        Those of one class, where they were asked for.
     """
 
     image: Image
@@ -46,6 +51,7 @@ class Assignment:
     extras: Mapping[str, Callable[[], Array]] = field(default_factory=dict)
     details: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    objects: "Objects | None" = None
 
     @cached
     def soft(self) -> Soft:

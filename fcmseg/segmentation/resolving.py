@@ -24,6 +24,8 @@ def resolve(
     elif options.preset is None:
         usual = next(name for name, preset in PRESETS.items() if preset.default_for == kind)
         options = replace(options, preset=usual)
+    if options.space == "hed" and options.standardize is None and model is None:
+        options = replace(options, standardize=True)  # Or the strongest stain takes every class.
     for name in (*options.active(), *inputs):
         takers = [other for other, preset in PRESETS.items() if name in preset.accepts]
         if takers and options.preset not in takers:
