@@ -35,7 +35,7 @@ def _from_header(path: Path) -> float:
         import numpy as np
 
         return np.load(path, mmap_mode="r").size * _ARRAY_BYTES
-    if known.endswith((".tif", ".tiff", ".btf")):
+    if known.endswith((".tif", ".tiff", ".btf", ".svs")):
         import tifffile
 
         with tifffile.TiffFile(path) as tiff:

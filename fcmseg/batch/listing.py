@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fcmseg.base.errors import InputError
-from fcmseg.batch.naming import folded, is_folder, name_fault
+from fcmseg.batch.naming import as_file_name, folded, is_folder, name_fault
 from fcmseg.load.names import suffix
 
 _DELIMITERS = "\t;,|"
@@ -106,7 +106,7 @@ def _row(folder: Path, header: list[str], cells: list[str]) -> Listed:
         if role is None and suffix(cell):  # Passing over a misspelled mask would change results.
             raise InputError(f"{cell!r} stands in the unknown column {heading!r}; {_LAYOUT}")
         if role and cell and (role == "name" or cell.lower() not in _NOTHING):
-            given[role].append(cell)
+            given[role].append(as_file_name(cell))
     name = next(iter(given["name"]), None)
     if name and (fault := name_fault(name)):
         raise InputError(fault)

@@ -11,10 +11,12 @@ from pathlib import Path
 
 from fcmseg.base.errors import InputError
 from fcmseg.base.summary import SUMMARY_NAME, read_summary
-from fcmseg.load.names import files_of, is_readable_name, is_zarr_name, stem
+from fcmseg.load.names import files_of, is_readable_name, is_series, is_zarr_name, stem
+from fcmseg.write.locks import LOCK_NAME
+from fcmseg.write.staging import AREA_NAME
 
 TABLE_NAME, REPORT_NAME, LEDGER_NAME = "results.tsv", "report.html", ".fcmseg-study.json"
-_RESERVED = (TABLE_NAME, REPORT_NAME, LEDGER_NAME, SUMMARY_NAME, ".fcmseg-staging")
+_RESERVED = (TABLE_NAME, REPORT_NAME, LEDGER_NAME, SUMMARY_NAME, AREA_NAME, LOCK_NAME)
 _LONGEST_NAME = 200  # Bytes. File systems allow 255, and an extension or a number may follow.
 
 
@@ -42,6 +44,21 @@ def is_folder(path: Path) -> bool:
     return os.path.isdir(path) and not is_zarr_name(path)  # noqa: PTH112 (never raises)
 
 
+def is_stream(path: Path) -> bool:
+    """Whether this is a pipe, socket or device, whose reader may wait for ever."""
+    return os.path.exists(path) and not (path.is_file() or path.is_dir())  # noqa: PTH110
+
+
+def as_text(name: str) -> str:
+    """A file's name as it reads in UTF-8. Under an ASCII locale, Python leaves it as bytes."""
+    return name.encode(errors="surrogateescape").decode(errors="surrogateescape")
+
+
+def as_file_name(text: str) -> str:
+    """The reverse of `as_text`."""
+    return os.fsdecode(text.encode(errors="surrogateescape"))
+
+
 def _identity(path: Path) -> Path:
     """The same for both halves of a pair, and through any link to their folder."""
     with suppress(OSError):
@@ -53,7 +70,7 @@ def _walk(folder: Path, out: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     """`above` holds where the enclosing folders really lie, so that no link leads in circles."""
     above = (*above, folder.resolve())
     try:
-        entries = sorted(folder.iterdir())
+        entries = [entry for entry in sorted(folder.iterdir()) if not is_stream(entry)]
         written = {name for entry in entries if is_summary(entry) for name in _maps_of(entry)}
         entries = [entry for entry in entries if entry.name not in written]
         kept = [entry for entry in entries if is_folder(entry) or is_readable_name(entry)]
@@ -93,7 +110,7 @@ def name_fault(name: str) -> str | None:
 
 def folded(name: str) -> str:
     """The same for all names that some disk takes for the same."""
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFC", as_text(name)).casefold()
 
 
 def distinct_names(paths: Sequence[Path], taken: Iterable[str] = ()) -> list[str]:
@@ -114,13 +131,24 @@ def distinct_names(paths: Sequence[Path], taken: Iterable[str] = ()) -> list[str
     twins = {i for group in _clashing(names) for i in group if _has_sibling(i, group, paths)}
     for i, path in enumerate(paths):
         if i in twins or folded(names[i]) in used:
-            names[i] += path.name.removeprefix(stems[i]).replace(".", "_")
+            names[i] += _extension(path)
     # What still clashes is numbered, and a plain stem has the first claim to itself.
     for i in sorted(range(len(paths)), key=lambda i: (names[i] != stems[i], paths[i])):
         numbered = (names[i] if n == 1 else f"{names[i]}_{n}" for n in count(1))
         names[i] = next(name for name in numbered if folded(name) not in used)
         used.add(folded(names[i]))
     return names
+
+
+def possible_names(path: Path) -> set[str]:
+    """Those that `distinct_names` may give this input, among whichever others. None is numbered."""
+    own, folders = stem(path), () if is_series(path) else absolute(path).parent.parts[1:]
+    names = ["_".join([*folders[start:], own]) for start in range(len(folders) + 1)]
+    return {*names, *(name + _extension(path) for name in names)}
+
+
+def _extension(path: Path) -> str:
+    return path.name.removeprefix(stem(path)).replace(".", "_")
 
 
 def _clashing(names: Sequence[str]) -> list[list[int]]:

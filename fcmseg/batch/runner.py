@@ -146,6 +146,8 @@ def explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {(error.strerror or 'cannot be read').lower()}; check the path"
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror.lower()
     if isinstance(error, MemoryError):
         return "out of memory; lower --max-memory or --threads"
     return f"internal error ({error!r}); set FCMSEG_DEBUG=1 for a traceback to report"

@@ -1,13 +1,13 @@
 """Segmenting one input of a run into its folder."""
 
-from collections.abc import Container
-from dataclasses import dataclass, replace
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from fcmseg.base.errors import InputError
 from fcmseg.base.options import Options
-from fcmseg.batch.naming import is_folder
+from fcmseg.batch.naming import is_folder, is_stream
 from fcmseg.batch.runner import Outcome
 from fcmseg.results.catalog import Naming
 from fcmseg.results.folder import ResultFolder, with_maps
@@ -29,13 +29,26 @@ class SegmentTask:
     def summary_path(self) -> Path:
         return self.folder / self.naming.summary_name
 
+    def origin(self, options: Options) -> dict[str, Any]:
+        """All that decides its result. Raises for what is no input that can be read twice."""
+        if is_folder(self.path):
+            next(self.path.iterdir(), None)  # Raises if it cannot be read.
+            raise InputError("this folder holds no picture, scan or array")
+        for stream in filter(is_stream, self.sources.paths()):
+            raise InputError(f"{stream}: this is a pipe or a device; save it as a file first")
+        return self.sources.origin(options)
+
 
 @dataclass(frozen=True)
 class SharedModel:
-    """A model fitted over a whole run, as summary.json holds it, and the run's fingerprint."""
+    """A model fitted over a whole run, as summary.json holds it, and the run's fingerprint.
+
+    `refusals` say, by result name, why the model is not for an input.
+    """
 
     stored: dict[str, Any]
     fingerprint: str
+    refusals: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -47,12 +60,11 @@ class SegmentJob:
     shared: SharedModel | None = None
 
     def __call__(self, task: SegmentTask) -> Outcome:
-        if is_folder(task.path):
-            next(task.path.iterdir(), None)  # Raises if it cannot be read.
-            raise InputError("this folder holds no picture, scan or array")
         sources, options = task.sources, self.options
-        origin = with_maps(sources.origin(options), self.maps)
+        origin = with_maps(task.origin(options), self.maps)
         if self.shared:
+            if refusal := self.shared.refusals.get(task.folder.name):
+                raise InputError(refusal)
             # As an option, not an input: when the study grows, its results may be replaced.
             origin["options"]["shared"] = self.shared.fingerprint
             sources = replace(sources, model={"model": self.shared.stored})

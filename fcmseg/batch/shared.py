@@ -20,7 +20,6 @@ from fcmseg.base.summary import checksum, read_summary
 from fcmseg.batch.pooling import fit_pooled, mean_model, sample_size, sampled, variety
 from fcmseg.batch.runner import Outcome, Runner
 from fcmseg.batch.segmenting import SegmentTask, SharedModel
-from fcmseg.load.names import is_zarr_name
 from fcmseg.run import assign, find
 from fcmseg.segmentation.resolving import resolve
 from fcmseg.segmentation.sources import load_model
@@ -32,17 +31,25 @@ def fit_shared(
     tasks: Sequence[SegmentTask], options: Options, run: Runner, say: Callable[[str], None]
 ) -> SharedModel | None:
     """The model, from an earlier run on the same inputs if one has it. None: no input is usable."""
-    if stores := [task.path for task in tasks if is_zarr_name(task.path)]:
-        raise OptionError(f"--shared cannot pool Zarr stores such as {stores[0]}: use --model")
+    if stores := [task.path for task in tasks if task.sources.is_chunked]:
+        raise OptionError(
+            f"--shared cannot pool what is read in chunks, such as {stores[0]}: use --model"
+        )
     # By content, so that neither the names nor the order of the inputs shape the model.
     origins = sorted(_each(run, partial(_origin, options), tasks), key=lambda pair: pair[1])
     key = fingerprint(origin.encode() for _, origin in origins)
-    if stored := _fitted_before(tasks, key):
-        return SharedModel(stored, key)
+    readable = [task for task, _ in origins]
+    stored, unfinished = _fitted_before(readable, key)
+    forms = _each(run, partial(_form, options), unfinished)
+    preset, refusals = _preset(forms, options, stored["preset"] if stored else None)
+    if stored:
+        return SharedModel(stored, key, refusals)
 
-    say(f"fitting one model to {len(origins)} inputs")
-    forms = _each(run, partial(_form, options), [task for task, _ in origins])
-    usable, preset = [task for task, _ in forms], _preset(forms, options)
+    forms = [(task, form) for task, form in forms if task.folder.name not in refusals]
+    usable = [task for task, _ in forms]
+    if forms:
+        resolve(options, forms[0][1]["kind"], None)  # Raises for an option of another preset.
+    say(f"fitting one model to {len(usable)} inputs")
     if preset and PRESETS[preset].gives_fractions:
         fits = _each(run, partial(_fit_one, options, None), usable)
         model = mean_model([load_model(summary) for _, summary in fits]) if fits else None
@@ -54,7 +61,7 @@ def fit_shared(
             say(f"the shared model: {note}")
     else:
         model = None
-    return SharedModel(model.to_json(), key) if model else None
+    return SharedModel(model.to_json(), key, refusals) if model else None
 
 
 def _each(run: Runner, step: Callable[[SegmentTask], Any], tasks: Sequence[SegmentTask]) -> Found:
@@ -69,17 +76,22 @@ def _outcome(step: Callable[[SegmentTask], Any], task: SegmentTask) -> Outcome:
 
 
 def _origin(options: Options, task: SegmentTask) -> str:
-    origin = task.sources.origin(options)
+    origin = task.origin(options)
     return origin["input"]["fingerprint"] + json.dumps(origin)
 
 
-def _fitted_before(tasks: Sequence[SegmentTask], key: str) -> dict[str, Any] | None:
+def _fitted_before(
+    tasks: Sequence[SegmentTask], key: str
+) -> tuple[dict[str, Any] | None, list[SegmentTask]]:
+    """The model that an earlier run on these inputs fitted, and the tasks that it did not do."""
+    stored, unfinished = None, list(tasks)
     for task in tasks:
         with suppress(OSError, InputError, KeyError):
             summary = read_summary(task.summary_path)
             if summary["checksum"] == checksum(summary) and summary["options"]["shared"] == key:
-                return summary["model"]
-    return None
+                stored = summary["model"]
+                unfinished.remove(task)
+    return stored, unfinished
 
 
 def _form(options: Options, task: SegmentTask) -> dict[str, Any]:
@@ -94,12 +106,25 @@ def _form(options: Options, task: SegmentTask) -> dict[str, Any]:
     }
 
 
-def _preset(forms: Found, options: Options) -> str | None:
-    presets = {resolve(options, form["kind"], None).preset: task.path for task, form in forms}
-    if len(presets) > 1:
-        examples = ", ".join(f"{path} gets {preset}" for preset, path in presets.items())
+def _preset(forms: Found, options: Options, known: str | None) -> tuple[str | None, dict[str, str]]:
+    """The preset of most inputs, and why each of the others, such as a damaged one, is refused."""
+    presets = {task: _preset_for(options, form["kind"]) for task, form in forms}
+    usual, count = (Counter(presets.values()).most_common(1) or [(None, 0)])[0]
+    if not known and 0 < 2 * count <= len(presets):
+        paths = {preset: task.path for task, preset in presets.items()}
+        examples = ", ".join(f"{path} gets {preset}" for preset, path in paths.items())
         raise OptionError(f"--shared needs one preset for all, but {examples}: give --preset")
-    return next(iter(presets), None)
+    usual = known or usual
+    return usual, {
+        task.folder.name: f"it gets the {preset} preset, but most inputs get {usual}, and "
+        "--shared needs one for all: check the file, or give --preset"
+        for task, preset in presets.items()
+        if preset != usual
+    }
+
+
+def _preset_for(options: Options, kind: str) -> str | None:
+    return resolve(Options(preset=options.preset), kind, None).preset
 
 
 def _template(forms: Found, options: Options, run: Runner) -> dict[str, Any] | None:

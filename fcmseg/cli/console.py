@@ -1,10 +1,11 @@
 """What the command shows: results on stdout; progress, notes and errors on stderr."""
 
+import codecs
 import json
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -25,6 +26,7 @@ class Console:
         self.failures = 0
         self._lock = threading.RLock()
         self._bar: Any = None
+        self._stdout_is_lost = False
 
     def show(self, text: str) -> None:
         """A result for people, on stdout."""
@@ -75,13 +77,23 @@ class Console:
             self._print(json.dumps(outcome.summary), err=False)
 
     def _print(self, text: str, *, err: bool) -> None:
-        # File names need not be valid in the terminal's encoding.
-        encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
+        # File names need not be valid in the terminal's encoding. Like click, take ASCII for UTF-8.
+        encoding = codecs.lookup((sys.stderr if err else sys.stdout).encoding or "utf-8").name
+        encoding = "utf-8" if encoding == "ascii" else encoding
+        text = text.encode(errors="surrogateescape").decode(errors="replace")
         text = text.encode(encoding, "replace").decode(encoding)
         above_bar = nullcontext() if self._bar is None else self._bar.external_write_mode()
-        # A reader that leaves early, such as `head`, must not end the work.
-        with self._lock, above_bar, suppress(BrokenPipeError):
-            click.echo(text, err=err)
+        # Neither a reader that leaves early, such as `head`, nor a full disk must end the work.
+        with self._lock, above_bar:
+            try:
+                if err or not self._stdout_is_lost:
+                    click.echo(text, err=err)
+            except BrokenPipeError:
+                pass
+            except OSError as error:
+                if not err:
+                    self._stdout_is_lost = True
+                    self.fail(f"cannot write to stdout: {(error.strerror or 'failed').lower()}")
 
     @contextmanager
     def _progress(self, total: int) -> Iterator[Callable[[], None]]:

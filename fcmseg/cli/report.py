@@ -1,13 +1,18 @@
 """`fcmseg report`."""
 
+from collections.abc import Container, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from fcmseg.base.errors import InputError
+from fcmseg.base.errors import InputError, OutputError
 from fcmseg.cli.common import PATH, working_command
 from fcmseg.cli.console import Console
+
+if TYPE_CHECKING:
+    from fcmseg.batch.roster import Roster
+    from fcmseg.batch.segmenting import SegmentTask
 
 
 @click.command(short_help="Build the table and the report of a folder of results.")
@@ -19,6 +24,32 @@ def report(console: Console, folder: Path, overwrite: bool) -> None:
     if not folder.is_dir():
         raise InputError(f"{folder}: there is no such folder; name the one that was given as -o")
     show_study(console, folder, deep=True, overwrite=overwrite, as_json=console.as_json)
+
+
+def update_study(
+    console: Console,
+    out: Path,
+    roster: "Roster",
+    messages: Mapping["SegmentTask", str],
+    overwrite: bool,
+    inputs: Container[Path],
+) -> None:
+    """End a batch with its table and report. A single input enters those that are there."""
+    from fcmseg.batch.ledger import is_study
+
+    if not (roster.is_batch or is_study(out)):
+        return
+
+    from fcmseg.batch.report.study import record_failures
+
+    record_failures(out, messages, roster=roster)
+    try:
+        # With one input, --overwrite is about its result, not about a table that was edited.
+        show_study(console, out, deep=False, overwrite=overwrite and roster.is_batch, inputs=inputs)
+    except (InputError, OutputError) as error:
+        if roster.is_batch:
+            raise
+        console.say(f"note: this result is not in the table or report: {error}")
 
 
 def show_study(console: Console, out: Path, *, as_json: bool = False, **how: Any) -> None:

@@ -1,6 +1,7 @@
 """A result's folder: what it holds, what may be replaced, and how nothing gets lost."""
 
 from collections.abc import Callable, Container, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ from fcmseg.base.errors import InputError, OutputError
 from fcmseg.base.fingerprints import fingerprint_path
 from fcmseg.base.summary import Summary, checksum, encode_summary, read_summary
 from fcmseg.results.catalog import Naming
-from fcmseg.write.staging import commit_folder, explained, locked, stage, tidy
+from fcmseg.write.locks import locked
+from fcmseg.write.staging import commit_folder, commit_new_folder, explained, stage, tidy
 
 
 @dataclass(frozen=True)
@@ -30,13 +32,20 @@ class ResultFolder:
         with explained(self.path):
             tidy(self._parent)
             tidy(self.path)
-            with locked(self._parent):
-                earlier = self._earlier()
-                if not earlier or self._check(earlier):
-                    return None
-                whole = all((self.path / name).exists() for name in earlier["files"])
-        same = _recipe(earlier) == _recipe(self.origin)
-        return earlier if whole and same else None
+            with suppress(OSError):
+                return self._finished()
+            with ExitStack() as stack:  # Look again: another run may have been replacing it.
+                with suppress(OSError):  # Nobody replaces what cannot be written.
+                    if self.path.is_dir():
+                        stack.enter_context(locked(self.path))
+                return self._finished()
+
+    def _finished(self) -> Summary | None:
+        earlier = self._earlier()
+        if not earlier or self._check(earlier):
+            return None
+        whole = all((self.path / name).exists() for name in earlier["files"])
+        return earlier if whole and _recipe(earlier) == _recipe(self.origin) else None
 
     def write(self, fill: Callable[[Path], Summary]) -> Summary:
         """Commit the files that `fill` puts in a folder, with the summary that it returns."""
@@ -48,10 +57,9 @@ class ResultFolder:
             summary = {**summary, **self.origin, "files": files}
             summary["checksum"] = checksum(summary)
             (staged / self.naming.summary_name).write_bytes(encode_summary(summary))
-            with locked(self._parent):
-                commit_folder(
-                    staged, self.path.resolve(), self._stale(staged), self.naming.summary_name
-                )
+            if not commit_new_folder(staged, target := self.path.resolve()):
+                with locked(target):
+                    commit_folder(staged, target, self._stale(staged), self.naming.summary_name)
         return summary
 
     @property

@@ -3,15 +3,17 @@
 import json
 import os
 import shutil
-import sys
 from collections.abc import Collection, Container, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from fcmseg.base.errors import FcmsegError, OutputError
+from fcmseg.write.locks import LOCK_NAME, holding, locked
 
-_AREA = ".fcmseg-staging"
+AREA_NAME = ".fcmseg-staging"
 _READY, _PLAN, _OLD = ".ready", ".plan", ".old"
+
+_in_use: set[str] = set()  # This process's own staging folders, whose locks need no testing.
 
 
 @contextmanager
@@ -30,58 +32,64 @@ def explained(target: Path) -> Iterator[None]:
 
 
 @contextmanager
-def locked(folder: Path, *, wait: bool = True) -> Iterator[bool]:
-    """Hold a folder against other runs. Yields False if it is taken, or cannot be locked here."""
-    with ExitStack() as stack:
-        held = False
-        if sys.platform != "win32":
-            import fcntl
-
-            with suppress(OSError):  # Some network file systems cannot lock a folder.
-                descriptor = os.open(folder, os.O_RDONLY)
-                stack.callback(os.close, descriptor)
-                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-                stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # Also for a forked child.
-                held = True
-        yield held
-
-
-@contextmanager
 def stage(parent: Path) -> Iterator[Path]:
     """A private folder inside `parent`, removed afterwards with whatever was not committed."""
     parent.mkdir(parents=True, exist_ok=True)
-    folder = parent / _AREA / os.urandom(8).hex()
+    folder = parent / AREA_NAME / os.urandom(8).hex()
     with ExitStack() as stack:
         stack.callback(tidy, parent)
+        _in_use.add(folder.name)
+        stack.callback(_in_use.discard, folder.name)
         with locked(parent):
             folder.mkdir(parents=True)
-            stack.enter_context(locked(folder))
+            stack.enter_context(holding(_sign_of_life(folder)))
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         yield folder
 
 
+def _sign_of_life(folder: Path) -> Path:
+    """The file that a run keeps locked for as long as it needs its staging folder."""
+    return folder.with_suffix(".lock")
+
+
 def tidy(parent: Path) -> None:
     """Finish the commits of runs that were killed, and remove what they had only begun."""
-    area = parent / _AREA
-    with locked(parent), suppress(OSError):
-        for folder in list(area.iterdir()):
-            with locked(folder, wait=False) as abandoned:
-                if abandoned and folder.suffix == _READY:
-                    _move_in(folder)
-                elif abandoned:
-                    shutil.rmtree(folder)
-        area.rmdir()
+    area = parent / AREA_NAME
+    with suppress(OSError):
+        if area.exists() or (parent / LOCK_NAME).exists():
+            with locked(parent):
+                for name in {entry.stem for entry in area.iterdir()} - _in_use:
+                    _clear_if_abandoned(area / name)
+                area.rmdir()
+
+
+def _clear_if_abandoned(folder: Path) -> None:
+    with holding(_sign_of_life(folder), wait=False) as abandoned:
+        if abandoned and (ready := folder.with_suffix(_READY)).exists():
+            _move_in(ready)
+        elif abandoned:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def commit_new_folder(staged: Path, target: Path) -> bool:
+    """Make `staged` the folder `target` in one step. Returns False if that exists."""
+    if target.exists():
+        return False
+    try:
+        staged.rename(target)
+    except OSError:
+        if not target.exists():
+            raise
+        return False  # Another run was quicker.
+    return True
 
 
 def commit_folder(staged: Path, target: Path, stale: Collection[str], last: str) -> None:
-    """Make the staged files those of `target`, and remove `stale`. Hold its parent's lock.
+    """Move the staged files into the folder `target`, and remove `stale`. Hold its lock.
 
-    A new folder appears in one step. An existing one may hold the user's files, so it stays in
-    place, and lacks the file `last` until the others are in.
+    It may hold the user's files, so it stays in place, and lacks the file `last` until the others
+    are in.
     """
-    if not target.exists():
-        staged.rename(target)
-        return
     plan = {"target": os.path.relpath(target, staged.parents[1]), "last": last, "stale": [*stale]}
     (staged / _PLAN).write_text(json.dumps(plan))
     _move_in(staged.rename(staged.with_suffix(_READY)))

@@ -1,4 +1,5 @@
 import itertools
+import os
 from pathlib import Path
 
 import pytest
@@ -99,3 +100,13 @@ def test_a_result_cannot_take_the_reports_name(batch, picture, table_rows):
     assert batch(picture("report.html.png"), picture("results.tsv.png")).exit_code == 0
     assert list(table_rows()) == ["report.html_png", "results.tsv_png"]
     assert batch("report.html.png", "--name", "report.html").exit_code == 2
+
+
+@pytest.mark.parametrize("words", [[], ["--shared"]])
+def test_a_named_pipe_holds_nothing_up(batch, picture, table_rows, words):
+    picture("d/a.png"), picture("d/b.png")
+    os.mkfifo("d/pipe.png"), os.mkfifo("d/summary.json")
+    assert batch("d", *words).exit_code == 0
+    assert list(table_rows()) == ["a", "b"]
+    result = batch("d/a.png", "d/b.png", "d/pipe.png", *words)
+    assert (result.exit_code, "d/pipe.png: this is a pipe" in result.stderr) == (1, True)

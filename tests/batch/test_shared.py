@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import fcmseg
@@ -106,3 +107,18 @@ def test_what_cannot_be_shared_is_wrong_usage(batch, arrays, picture):
     assert batch("a.npy", "b.npy", "--shared", "--model", "x").exit_code == 2
     result = batch("a.npy", picture("p.png"), "--shared")
     assert (result.exit_code, "--preset" in result.stderr) == (2, True)
+
+
+def test_a_tiff_that_reads_as_another_kind_fails_alone(batch, arrays, table_rows):
+    """A stack whose first page no longer points to the next passes for a picture."""
+    for name in "abc":
+        stack = (arrays[0] + 10).astype("u1")
+        tifffile.imwrite(f"{name}.tif", stack, metadata=None)
+    with tifffile.TiffFile("c.tif") as tiff:
+        link = tiff.pages[0].offset + 2 + 12 * len(tiff.pages[0].tags)
+    with Path("c.tif").open("r+b") as file:
+        file.seek(link), file.write(bytes(4))
+    for _ in range(2):
+        result = batch("a.tif", "b.tif", "c.tif", "--shared")
+        assert (result.exit_code, "c.tif: it gets the photo preset" in result.stderr) == (1, True)
+        assert [row["status"] for row in table_rows().values()] == ["done", "done", "failed"]

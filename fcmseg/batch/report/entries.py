@@ -57,6 +57,8 @@ class Entry:
     name: str
     input: str = ""
     failure: str = ""
+    absence: str = ""
+    is_nested: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)
     classes: tuple[ClassEntry, ...] = ()
     size_key: str | None = None
@@ -69,6 +71,8 @@ class Entry:
 
     @property
     def status(self) -> str:
+        if self.absence:
+            return "missing"
         return "done" if not self.failure else "outdated" if self.classes else "failed"
 
 
@@ -134,6 +138,7 @@ def _entry(name: str, summary: Summary, folder: Path, out: Path) -> Entry:
     return Entry(
         name,
         str(summary["input"]["name"] or ""),
+        is_nested=folder.parent != out,
         settings={name: str(parameters[name]) for name in _SETTINGS if parameters.get(name)},
         classes=tuple(map(partial(_class_entry, key), records, class_figures(summary))),
         size_key=key,
@@ -164,6 +169,8 @@ def _class_entry(
 def _quality(summary: Summary) -> Iterator[tuple[str, float | str]]:
     yield "between_share", _finite(summary["between_share"])
     stated = {"partition_coefficient": summary["validity"].get("partition_coefficient")}
+    if "objects" in summary:
+        yield "objects", summary["objects"]["count"]
     for key, value in {**stated, **summary.get("quality", {})}.items():
         values = value if isinstance(value, list) else [value]
         for number, one in enumerate(values, 1):

@@ -1,31 +1,22 @@
-"""A folder of results as a whole: its table, its report, and the failures that they name.
+"""A folder of results as a whole: its table, its report, and the failures that they name."""
 
-A hidden ledger holds the fingerprints of the table and the report, which tell them from a user's
-files, and the failures, which leave no result to read. Jobs take turns at it under a lock.
-"""
-
-import json
 import os
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from fcmseg.base.errors import InputError, OutputError
-from fcmseg.base.fingerprints import fingerprint, fingerprint_files
-from fcmseg.base.summary import encode_summary
-from fcmseg.batch.naming import LEDGER_NAME, REPORT_NAME, TABLE_NAME, absolute
+from fcmseg.base.fingerprints import fingerprint_files
+from fcmseg.batch.ledger import Ledger, editing
+from fcmseg.batch.naming import LEDGER_NAME, REPORT_NAME, TABLE_NAME, absolute, as_text
 from fcmseg.batch.report.entries import Entry, natural, read_entries, read_entry, result_name
 from fcmseg.batch.report.page import write_page
 from fcmseg.batch.report.seal import seal, sealed
 from fcmseg.batch.report.table import write_table
 from fcmseg.batch.report.unusual import find_unusual
+from fcmseg.batch.roster import Roster
 from fcmseg.batch.segmenting import SegmentTask
-from fcmseg.write.staging import commit_folder, explained, locked, stage, tidy
-
-Ledger = dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -35,30 +26,31 @@ class Tally:
     failed: int
 
 
-def record_failures(out: Path, messages: Mapping[SegmentTask, str], *searched: Path) -> None:
+def record_failures(
+    out: Path, messages: Mapping[SegmentTask, str], *searched: Path, roster: Roster | None = None
+) -> None:
     """Note why each task failed, or "" that it did not, beside what other jobs have noted.
 
     `searched` are folders in which the job found further inputs, whose paths must not be noted.
     """
-    if not (any(messages.values()) or (out / LEDGER_NAME).exists()):
+    if not (roster or any(messages.values()) or (out / LEDGER_NAME).exists()):
         return
-    folders = {_hashed(folder): folder for folder in {task.path.parent for task in messages}}
-    with _editing(out) as (ledger, _):
-        failures = ledger["failures"]
-        for name, failure in list(failures.items()):
-            folder = folders.get(failure["folder"])
-            if folder and not os.path.lexists(folder / failure["input"]):
-                del failures[name]  # The user has taken that input out of the study.
+    with editing(out) as (ledger, _):
         for task, message in messages.items():
-            failures.pop(name := result_name(out, task.summary_path), None)
+            ledger.failures.pop(name := result_name(out, task.summary_path), None)
             if message:
                 earlier = read_entry(out, task.summary_path)
-                failures[name] = {
-                    "input": task.path.name,
-                    "folder": _hashed(task.path.parent) if os.path.lexists(task.path) else None,
-                    "message": _without_folders(message, task, searched),
+                ledger.failures[name] = {
+                    "input": as_text(task.path.name),
+                    "message": as_text(_without_folders(message, task, searched)),
                     "earlier": earlier and earlier.checksum,
                 }
+        if roster:
+            roster.enter(ledger, messages)
+        for name, record in list(ledger.inputs.items()):
+            if "missing" in record and not (out / name).exists():
+                ledger.failures.pop(name, None)  # Nothing is left of it.
+                del ledger.inputs[name]
 
 
 def publish(
@@ -74,18 +66,20 @@ def publish(
     Parameters
     ----------
     deep
-        Also look below the folders of `out`.
+        Also look below the folders of `out`, as is done anyway once results were found there.
     overwrite
         Replace a table or report of fcmseg's that was edited. No other file is ever replaced.
     expected
         Input names by result name. Those without a result are listed as failed.
     """
-    with _editing(out) as (ledger, staged):
-        entries = _with_failures(read_entries(out, deep=deep), ledger["failures"], expected or {})
+    with editing(out) as (ledger, staged):
+        found = read_entries(out, deep=deep or ledger.report.get("nested", False))
+        entries = _with_history(found, ledger, expected or {})
+        ledger.report["nested"] = any(entry.is_nested for entry in entries)
         if not entries:
             raise InputError(f"{out} holds no results; name the folder that was given as -o")
-        unusual = find_unusual(entries)
-        written, report = ledger["files"], out / REPORT_NAME
+        unusual = find_unusual([entry for entry in entries if entry.status == "done"])
+        written, report = ledger.files, out / REPORT_NAME
         for name, untouched in sealed(report).items():
             if name not in written or _content(out / name) == untouched:
                 written[name] = untouched
@@ -98,18 +92,21 @@ def publish(
         ]
     if any(refusals):
         raise OutputError("; ".join(filter(None, refusals)))
-    results = sum(bool(entry.classes) for entry in entries)
+    results = sum(entry.status == "done" for entry in entries)
     return Tally(results, len(unusual), sum(bool(entry.failure) for entry in entries))
 
 
-def _with_failures(
-    results: Iterator[Entry], failures: Mapping[str, Any], expected: Mapping[str, str]
+def _with_history(
+    results: Iterator[Entry], ledger: Ledger, expected: Mapping[str, str]
 ) -> list[Entry]:
     entries = {entry.name: entry for entry in results}
-    for name, failure in failures.items():
+    for name, failure in ledger.failures.items():
         entry = entries.get(name, Entry(name, failure["input"]))
         if entry.checksum == failure["earlier"]:  # Else a later job has succeeded.
             entries[name] = replace(entry, failure=failure["message"])
+    for name, record in ledger.inputs.items():
+        if "missing" in record and name in entries:
+            entries[name] = replace(entries[name], failure="", absence=record["missing"])
     for name, scan in expected.items():
         entries.setdefault(name, Entry(name, scan, f"{scan}: it has not been segmented yet"))
     return [entries[name] for name in sorted(entries, key=natural)]
@@ -137,40 +134,6 @@ def _offer(
 
 def _content(file: Path) -> str | None:
     return fingerprint_files(file) if file.is_file() else None
-
-
-@contextmanager
-def _editing(out: Path) -> Iterator[tuple[Ledger, Path]]:
-    """The ledger to change and a folder to fill, which are then committed together."""
-    with explained(out):
-        tidy(out)
-        with stage(out) as staged, locked(out):
-            ledger = _read_ledger(out)
-            before = _encoded(ledger)
-            yield ledger, staged
-            if (after := _encoded(ledger)) != before or any(staged.iterdir()):
-                (staged / LEDGER_NAME).write_bytes(after)
-                commit_folder(staged, out, (), LEDGER_NAME)
-
-
-def _read_ledger(out: Path) -> Ledger:
-    """An empty one where it is damaged, or the user has cleared the folder of what shows."""
-    try:
-        stored = json.loads((out / LEDGER_NAME).read_bytes())
-        ledger = {"files": dict(stored["files"]), "failures": dict(stored["failures"])}
-        if not ledger["files"] or any((out / name).exists() for name in ledger["files"]):
-            return ledger
-    except (FileNotFoundError, ValueError, LookupError, TypeError):
-        pass
-    return {"files": {}, "failures": {}}
-
-
-def _encoded(ledger: Ledger) -> bytes:
-    return encode_summary({key: dict(sorted(part.items())) for key, part in ledger.items()})
-
-
-def _hashed(folder: Path) -> str:
-    return fingerprint([os.fsencode(os.path.realpath(folder))])
 
 
 def _without_folders(message: str, task: SegmentTask, searched: Sequence[Path]) -> str:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from fcmseg.batch.naming import as_text
 from fcmseg.batch.report.entries import Entry
 from fcmseg.batch.report.unusual import Reason
 
@@ -44,14 +45,14 @@ def _cells(entry: Entry, reasons: list[Reason]) -> list[Cells]:
         {name: entry.settings.get(name) for name in ("preset", "method", "c")},
         {
             "unusual": "; ".join(reason.text for reason in reasons),
-            "message": entry.failure or "; ".join(entry.notes),
+            "message": entry.failure or entry.absence or "; ".join(entry.notes),
         },
     ]
 
 
 def printable(text: str) -> str:
     """Spell out what would break a line, turn text around or be no valid UTF-8."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], as_text(text))
 
 
 def _worded(cell: str | float | None) -> str:
