@@ -68,6 +68,9 @@ def run() -> NoReturn:
         main(prog_name="fcmseg")
     except SystemExit as ending:
         status = ending.code
+    except OSError as error:  # Such as --help into a full disk.
+        click.echo(f"error: {error.strerror}", err=True)
+        status = 1
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):
             stream.flush()

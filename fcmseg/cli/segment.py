@@ -20,11 +20,12 @@ from fcmseg.cli.common import (
     working_command,
 )
 from fcmseg.cli.console import Console
-from fcmseg.cli.report import show_study
+from fcmseg.cli.report import update_study
 from fcmseg.cli.shaping import options_from, shaping_options
 from fcmseg.results.catalog import MAPS, parse_maps
 
 if TYPE_CHECKING:
+    from fcmseg.batch.roster import Roster
     from fcmseg.batch.runner import Outcome, Runner
     from fcmseg.batch.segmenting import SegmentJob, SegmentTask
 
@@ -91,7 +92,8 @@ def segment(
     from fcmseg.batch.segmenting import SegmentJob
     from fcmseg.write.staging import Inputs
 
-    tasks = _tasks(paths, listing, out, name, beside)
+    roster = _roster(paths, listing, out, name, beside)
+    tasks = roster.tasks
     read = [path for task in tasks for path in task.sources.paths()]
     inputs = Inputs([*read, listing] if listing else read)
     job = SegmentJob(options, maps, overwrite, inputs)
@@ -104,19 +106,15 @@ def segment(
 
         job = replace(job, shared=fit_shared(tasks, options, runner_for(scheduler), console.say))
     messages = run_tasks(console, tasks, job, scheduler)
-    if len(tasks) > 1:
-        from fcmseg.batch.report.study import record_failures
-
-        record_failures(out, messages)
-        show_study(console, out, deep=False, overwrite=overwrite, inputs=inputs)
+    update_study(console, out, roster, messages, overwrite, inputs)
 
 
-def _tasks(
+def _roster(
     paths: Sequence[Path], listing: Path | None, out: Path, name: str | None, beside: dict[str, Any]
-) -> list["SegmentTask"]:
+) -> "Roster":
     """`beside` holds what the options give to every input, where its row has none of its own."""
-    from fcmseg.batch.naming import distinct_names, find_inputs, name_fault
-    from fcmseg.batch.segmenting import SegmentTask
+    from fcmseg.batch.naming import find_inputs, name_fault
+    from fcmseg.batch.roster import make_roster
     from fcmseg.segmentation.sources import Sources
     from fcmseg.write.staging import Inputs
 
@@ -134,9 +132,7 @@ def _tasks(
             named.append((name or row.name, Sources(row.scans[0], **merged)))
     if len(named) > 1 and (name or beside["channels"]):
         raise OptionError(f"--name and --channel go with one input, not {len(named)}: use --inputs")
-    unnamed = [sources.image for own, sources in named if not own]
-    stems = iter(distinct_names(unnamed, taken=[own for own, _ in named if own]))
-    return [SegmentTask(sources, out / (own or next(stems))) for own, sources in named]
+    return make_roster(named, out, paths, listing)
 
 
 def runner_for(scheduler: str | None) -> "Runner":
