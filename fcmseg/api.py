@@ -105,7 +105,7 @@ def segment(
     sources = Sources(source, _several(channels), mask, exclude, _several(priors), model, spacing)
     memory = parse_bytes(max_memory)
     with limits(threads, memory):
-        findings, scene = find(sources, options)
+        findings, scene = find(sources, options, to_keep=True)
         with findings.hashing():
             origin = sources.origin(options, scene)
     return Segmentation(findings, origin, Inputs(sources.paths()), threads, memory)

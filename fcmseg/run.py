@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from fcmseg.base.image import Scene
 from fcmseg.base.options import Options
 from fcmseg.base.progress import reached
+from fcmseg.segmentation.borrowed import secured
 from fcmseg.segmentation.resolving import preset_of, resolve, with_settings
 from fcmseg.segmentation.sources import Sources, load_model
 
@@ -18,8 +19,11 @@ if TYPE_CHECKING:
     from fcmseg.segmentation.image_model import ImageModel
 
 
-def find(sources: Sources, options: Options) -> tuple["Findings", Scene]:
-    """Segment the sources. The scene holds what tells those apart that are not files."""
+def find(sources: Sources, options: Options, *, to_keep: bool = False) -> tuple["Findings", Scene]:
+    """Segment the sources. The scene holds what tells those apart that are not files.
+
+    Findings `to_keep` stay true when the sources change later.
+    """
     stored = None if sources.model is None else load_model(sources.model)
     # A model brings the bands to read, and its preset whatever the kind of image.
     options = resolve(options, None, stored) if stored else options
@@ -34,6 +38,7 @@ def find(sources: Sources, options: Options) -> tuple["Findings", Scene]:
 
     reached("reading", 0.0)
     scene = sources.load(options)
+    scene, check = secured(scene, sources.image) if to_keep else (scene, None)
     reached("clustering", 0.15)
     found = assign(scene, resolve(options, scene.image.kind, stored, sources.given()), stored)
     if options.objects:
@@ -44,7 +49,7 @@ def find(sources: Sources, options: Options) -> tuple["Findings", Scene]:
 
     from fcmseg.results.findings import Findings
 
-    return Findings(found), scene
+    return Findings(found, check=check), scene
 
 
 def assign(scene: Scene, options: Options, stored: "ImageModel | None" = None) -> "Assignment":

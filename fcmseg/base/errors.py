@@ -1,6 +1,10 @@
 """What fcmseg raises and warns. Each message names the cause and, where there is one, the fix."""
 
 import importlib
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
 
 
@@ -38,6 +42,26 @@ class MissingExtraError(FcmsegError, ImportError):
 
 class FcmsegWarning(UserWarning):
     """The result stands, but is probably not what was wanted."""
+
+
+_remarks: ContextVar[list[str] | None] = ContextVar("remarks", default=None)
+
+
+def remark(message: str, stacklevel: int) -> None:
+    """Warn, unless a result that has notes of its own is collecting them."""
+    if (collected := _remarks.get()) is None:
+        warnings.warn(message, FcmsegWarning, stacklevel=stacklevel + 1)
+    else:
+        collected.append(message)
+
+
+@contextmanager
+def remarks() -> Iterator[list[str]]:
+    token = _remarks.set(collected := list[str]())
+    try:
+        yield collected
+    finally:
+        _remarks.reset(token)
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, TypeVar
 
+from fcmseg.base.cores import usable_cores
 from fcmseg.base.errors import OptionError
 
 Item = TypeVar("Item")
@@ -54,9 +55,7 @@ def limits(threads: int | None = None, max_memory: int | None = None) -> Iterato
 
 def thread_count() -> int:
     """How many threads the current work may use."""
-    if threads := _limits.get().threads:
-        return threads
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _limits.get().threads or usable_cores()
 
 
 def memory_budget() -> int:

@@ -83,8 +83,8 @@ class FeatureSpace:
     def has_color(self) -> bool:
         return self.mixture is None or "color" in self.mixture.factors
 
-    def adapted_to(self, image: Image) -> "FeatureSpace":
-        """The same space for another image. A picture of another depth brings its own range."""
+    def check_fits(self, image: Image) -> None:
+        """Refuse an image whose channels or features would not mean what the model's did."""
         gray_as_color = self.name != "values" and image.channels == 1
         if image.channels != self.channels and not gray_as_color:
             raise InputError(
@@ -92,9 +92,9 @@ class FeatureSpace:
             )
         if self.mixture:
             self.mixture.check_fits(image)
-        if self.name == "values" or image.data.dtype.name == self.dtype:
-            return self
-        return replace(self, dtype=image.data.dtype.name, value_range=_range_of(image, self.name))
+
+    def adapted_to(self, image: Image) -> None:
+        self.check_fits(image)
 
     def standardized(self, survey: Survey) -> "FeatureSpace":
         """The space in which the colors that were surveyed have mean 0 and deviation 1."""

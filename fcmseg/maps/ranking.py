@@ -5,12 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcmseg.base.errors import OptionError
 from fcmseg.base.image import Array, Mask
 from fcmseg.base.jit import kernel
 from fcmseg.maps.soft import Soft
-
-_MOST_PAIRED_CLASSES = 362  # Their pairs are the most that 16 bits can number.
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +23,6 @@ class Ranking:
 
     def pairs(self) -> Array:
         """Which two classes a row lies between: 1 for 1 and 2, 2 for 1 and 3, 3 for 2 and 3..."""
-        if len(self.label_totals) > _MOST_PAIRED_CLASSES:
-            raise OptionError(f"the pairs map holds at most {_MOST_PAIRED_CLASSES} classes")
         labels = np.arange(len(self.label_totals) + 1)
         low, high = np.minimum.outer(labels, labels), np.maximum.outer(labels, labels)
         numbers = (high - 1) * (high - 2) // 2 + low

@@ -10,6 +10,8 @@ from fcmseg.base.summary import SUMMARY_NAME
 if TYPE_CHECKING:
     from fcmseg.segmentation.assignment import Assignment
 
+_MOST_PAIRED = 362  # Classes whose pairs 16 bits can number.
+
 Lack = Callable[["Assignment"], str | None]
 
 _IN_CHUNKS = "cannot be made chunk by chunk"
@@ -66,6 +68,10 @@ def _unless_flat(found: "Assignment") -> str | None:
     return _IN_CHUNKS if found.image.format in ("zarr", "pyramid") else None
 
 
+def _unless_few(found: "Assignment") -> str | None:
+    return None if found.model.c <= _MOST_PAIRED else f"holds at most {_MOST_PAIRED} classes"
+
+
 def _unless_scan(found: "Assignment") -> str | None:
     return None if found.image.kind == "scan" else "exists for scans only"
 
@@ -99,7 +105,7 @@ _ALL = (
         is_implied=True,
     ),
     Map("outlines", "fcmseg.objects.outlines:write_outlines", lacks=_unless_flat, is_slow=True),
-    Map("pairs", _OWN + "pairs"),
+    Map("pairs", _OWN + "pairs", lacks=_unless_few),
     Map("blend", _OWN + "blend", lacks=_unless_picture),
     Map("entropy", _OWN + "entropy"),
     Map("outliers", _OWN + "outliers"),

@@ -1,7 +1,8 @@
 """An assignment as arrays, figures and files. Chunked images give the same in their own way."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from fcmseg.segmentation.assignment import Assignment
 @dataclass(frozen=True, eq=False)
 class Findings:
     found: Assignment
+    check: Callable[[], None] | None = field(default=None, kw_only=True)  # Of a borrowed array.
 
     def labels(self) -> Any:
         return self.found.layout.paint(self.found.ranking.first.copy())

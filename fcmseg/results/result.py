@@ -99,7 +99,14 @@ class Segmentation:
 
     def _limited(self, make: Callable[[], Any]) -> Any:
         with limits(self.threads, self.max_memory), self.findings.hashing():
+            if self.findings.check:
+                self.findings.check()
             return make()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from fcmseg.base.pickling import reduce_with_closures
+
+        return reduce_with_closures(type(self), vars(self))
 
     def _repr_png_(self) -> bytes:
         return self._limited(self.findings.overview)

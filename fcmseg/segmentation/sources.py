@@ -44,9 +44,12 @@ class Sources:
         """The names of the further inputs that only some presets read."""
         return ["priors"] * bool(self.priors)
 
+    def _image_paths(self) -> list[Any]:
+        images = self.image, *self.channels, self.mask, self.exclude, *self.priors
+        return [source for source in images if _is_path(source)]
+
     def paths(self) -> list[Path]:
-        given = self.image, *self.channels, self.mask, self.exclude, *self.priors
-        files = [file for source in given if _is_path(source) for file in files_of(source)]
+        files = [file for source in self._image_paths() for file in files_of(source)]
         stores = [file for file in files if is_zarr_name(file)]
         files += [group for store in stores for group in store.parents if is_zarr_name(group)]
         return [*files, _summary_path(self.model)] if _is_path(self.model) else files
@@ -103,7 +106,12 @@ class Sources:
         if self.model is not None:
             stored = json.dumps(load_model(self.model).to_json()).encode()
             described["model"] = {"fingerprint": fingerprint([stored])}
-        spacing = {} if self.spacing is None else {"spacing": np.ravel(self.spacing).tolist()}
+        spacing: dict[str, Any] = (
+            {} if self.spacing is None else {"spacing": np.ravel(self.spacing).tolist()}
+        )
+        if metadata := [file for source in self._image_paths() for file in _group_metadata(source)]:
+            # As an option, like a spacing: the values are the same, so their result may go.
+            spacing["placement"] = fingerprint_files(*metadata)
         return {"input": described, "options": options.given() | spacing, "version": __version__}
 
 
@@ -142,6 +150,13 @@ def _is_path(source: Any) -> bool:
 
 def _summary_path(source: Any) -> Path:
     return Path(source) / SUMMARY_NAME if Path(source).is_dir() else Path(source)
+
+
+def _group_metadata(source: Any) -> list[Path]:
+    """The files in which the groups around a Zarr array say where it lies."""
+    groups = Path(source).absolute().parents[:2] if is_zarr_name(source) else ()
+    files = (group / name for group in groups for name in ("zarr.json", ".zattrs"))
+    return [file for file in files if file.is_file()]
 
 
 def _described(source: Any, contents: Any) -> dict[str, Any]:

@@ -15,18 +15,20 @@ from fcmseg.features.rows import Elements, feature_rows, held_if_affordable
 from fcmseg.features.space import FeatureSpace
 from fcmseg.maps.layout import Layout
 from fcmseg.segmentation.assignment import Assignment
-from fcmseg.segmentation.classes import applied, fit_classes, misfit_notes
+from fcmseg.segmentation.classes import applied, fit_classes
+from fcmseg.segmentation.cleaning import cleaned
 from fcmseg.segmentation.image_model import ImageModel
 from fcmseg.segmentation.resolving import classes_wanted, preset_of
+from fcmseg.segmentation.strays import OverImage
+from fcmseg.segmentation.units import misfit_notes, space_in_units_of
 
 ColorRows = Callable[[FeatureSpace], tuple[Layout, RowPoints]]
-Extras = dict[str, Callable[[], Array]]
 
 
 def segment_values(scene: Scene, options: Options, stored: ImageModel | None) -> Assignment:
     image, inside, c = with_bands(scene.image, options.bands), scene.inside, classes_wanted(options)
     require_elements(inside is None or bool(inside.any()))
-    data, detailed, extras = _cleaned(image, inside, options)
+    data, detailed, extras = cleaned(image, inside, options)
     color_rows = partial(feature_rows, data, inside, clusters=c)
     space = choose_space(replace(image, valid=inside), color_rows, options, stored)
 
@@ -54,7 +56,7 @@ def choose_space(
 ) -> FeatureSpace:
     """The space of the image's colors. `color_rows` gives its elements in any such space."""
     if stored:
-        return stored.space.adapted_to(image)
+        return space_in_units_of(stored, image)
     usual = "values" if options.bands and len(options.bands) == 2 else preset_of(options).space
     space = FeatureSpace.of(image, options.space or usual)
     return space.standardized(color_rows(space)[1].survey) if options.standardize else space
@@ -67,12 +69,15 @@ def classify(
     space: FeatureSpace,
     options: Options,
     stored: ImageModel | None,
+    over_image: OverImage | None = None,
 ) -> Assignment:
     """Fit a model to the points or apply the stored one, whether they are in memory or not."""
     model, details, notes = (
-        (applied(stored, points), {}, misfit_notes(stored, points))
+        (applied(stored, points), {}, misfit_notes(stored, space, points))
         if stored
-        else fit_classes(points, space, options)
+        else fit_classes(
+            points, space, options, over_image or (lambda count: count(layout, points))
+        )
     )
     return Assignment(
         image=image,
@@ -139,29 +144,3 @@ def _without_specks(found: Assignment, least: int) -> Assignment:
     layout, points, labels = without_specks(found.layout, found.points, found.ranking.first, least)
     split = replace(found, layout=layout, points=points)
     return replace(split, soft_rows=agreeing_with(labels, split.soft.read))
-
-
-def _cleaned(image: Image, inside: Mask | None, options: Options) -> tuple[Array, Array, Extras]:
-    """The values with their bias and noise taken out, where that is asked for.
-
-    The second array keeps its noise, since smoothing would take the texture with it.
-    """
-    data, detailed, extras = image.data, image.data, Extras()
-    if options.smooth and "color" in options.weights:
-        from fcmseg.spatial.noise import smooth
-
-        data = smooth(data, inside, image.spacing, float(options.smooth))
-    if options.bias:
-        from fcmseg.spatial.bias import estimate_bias
-
-        scale = None if options.bias is True else options.bias
-        field = estimate_bias(data, inside, image.spacing, classes_wanted(options), scale)
-        keep = np.ones(image.shape, bool) if inside is None else inside
-
-        def corrected(values: Array = image.data) -> Array:
-            out = np.zeros_like(values, np.float32)
-            return np.divide(values, field[..., None], out=out, where=keep[..., None])
-
-        data, extras = corrected(data), {"bias": lambda: field * keep, "corrected": corrected}
-        detailed = corrected() if options.smooth and "texture" in options.weights else data
-    return data, detailed, extras

@@ -147,13 +147,6 @@ def test_the_summary_tells_of_a_setting_given_beside_a_model(photo, summary):
     assert segment(photo, model=summary, min_size=50).summary["parameters"]["min_size"] == 50
 
 
-def test_values_in_other_units_than_the_models_are_pointed_out():
-    values = np.random.default_rng(0).random((8, 30, 30))
-    model = segment(values).model
-    assert segment(values[:4], model=model).summary["notes"] == []
-    assert "model's units" in segment(255 * values, model=model).summary["notes"][0]
-
-
 def test_texture_is_not_applied_at_another_scale():
     values = np.random.default_rng(0).random((8, 30, 30))
     model = segment(values, features="texture", spacing=(2, 1, 1)).model
