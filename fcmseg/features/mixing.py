@@ -1,17 +1,20 @@
-"""Color, texture and place as one feature vector, computed a block of rows at a time."""
+"""Color, texture, deep features and place as one vector, computed a block of rows at a time."""
 
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Image
 from fcmseg.base.jit import kernel
+from fcmseg.base.options import Options
 from fcmseg.base.parallel import blocks
 from fcmseg.engine.points import Block, RowPoints
 from fcmseg.features.cells import interpolate, occupied_cells
+from fcmseg.features.deep import deep_cells
 from fcmseg.features.energy import Pyramid, Region, cell_energies
 from fcmseg.features.mixture import Mixture, aspect_of, finest_step
 from fcmseg.features.rows import Elements
@@ -24,6 +27,8 @@ _LEAST_TEXTURE, _LEAST_COLOR = 5.0, 3.0
 _LEAST_LIGHTNESS = 0.1
 _GRAIN_LAG, _SAMPLES, _STRETCH = 8, 20_000, 127
 
+Grids = dict[str, tuple[Array, Array]]  # By feature: a row for each cell, and a cell's sides.
+
 
 def mixed_rows(
     image: Image,
@@ -31,31 +36,40 @@ def mixed_rows(
     detailed: Array,
     elements: Elements,
     space: FeatureSpace,
-    weights: Mapping[str, float],
+    options: Options,
     clusters: int,
+    device: str = "cpu",
 ) -> tuple[FeatureSpace, RowPoints]:
     """The elements' features, and their space. Unless it has its mixture, that is fitted here.
 
     Color comes from `data` and texture from `detailed`, both shaped like the image's own.
+    `device` is torch's name of where deep features are computed.
     """
-    colors = elements.points(data, space, clusters)
+    colors, weights = elements.points(data, space, clusters), options.weights
     mixture = space.mixture or _unscaled(image, colors, space, weights)
-    grid = None
+    grids: Grids = {}
+    spreads = {}
     if "texture" in mixture.factors:
-        mixture, grid, texture_spread = _texture_cells(image, detailed, elements, space, mixture)
+        mixture, grid, spread = _texture_cells(image, detailed, elements, space, mixture)
+        sides = np.array(Pyramid(cast(Texture, mixture.texture).aspect).cell())
+        grids["texture"], spreads["texture"] = (grid, sides), max(spread, _LEAST_TEXTURE)
+    if "deep" in mixture.factors:
+        shown, inside = replace(image, data=detailed), elements.layout.inside
+        deep, grid, sides, spreads["deep"] = deep_cells(
+            shown, inside, mixture.deep, options.deep_model, device
+        )
+        mixture, grids["deep"] = replace(mixture, deep=deep), (grid, sides)
     if space.mixture is None:
-        spreads = {"color": colors.survey.unit}
+        spreads["color"] = colors.survey.unit
         if "xy" in weights:
             spreads["xy"] = _place_spread(image, elements)
-        if grid is not None:
-            spreads["texture"] = max(texture_spread, _LEAST_TEXTURE)
-            if "color" in weights:
-                grain = _grain(image, data, elements, space)
-                spreads["color"] = max(spreads["color"], _LEAST_COLOR * grain)
+        if "texture" in weights and "color" in weights:
+            grain = _grain(image, data, elements, space)
+            spreads["color"] = max(spreads["color"], _LEAST_COLOR * grain)
         mixture = replace(
             mixture, factors={name: weights[name] / spreads[name] for name in weights}
         )
-    read = _reader(image, colors, elements, mixture, grid)
+    read = _reader(image, colors, elements, mixture, grids)
     points = replace(colors, dimension=mixture.dimension, dtype=np.dtype(np.float32), read=read)
     return replace(space, mixture=mixture), points
 
@@ -148,14 +162,13 @@ def _place_spread(image: Image, elements: Elements) -> float:
 
 
 def _reader(
-    image: Image, colors: RowPoints, elements: Elements, mixture: Mixture, grid: Array | None
+    image: Image, colors: RowPoints, elements: Elements, mixture: Mixture, grids: Grids
 ) -> Callable[[slice], Array]:
     columns, factors, dimension = mixture.columns, mixture.factors, mixture.dimension
     shape, origin = np.array(image.shape), np.array(mixture.origin, colors.dtype)
     coordinates = (factors.get("xy", 0) * np.concatenate(_coordinates(image))).astype(np.float32)
-    if grid is not None and mixture.texture:
-        grid *= factors["texture"]
-        cell = np.array(Pyramid(mixture.texture.aspect).cell())
+    for name, (grid, _) in grids.items():
+        grid *= factors[name]
 
     def read(rows: slice) -> Array:
         places = elements.places(rows)
@@ -163,8 +176,8 @@ def _reader(
         if "color" in columns:
             values = Block.of(0, colors.read(rows), None, colors.dtype).X
             _put_colors(values, origin, factors["color"], out)
-        if grid is not None:
-            interpolate(grid, cell, shape, places, out, columns["texture"].start)
+        for name, (grid, sides) in grids.items():
+            interpolate(grid, sides, shape, places, out, columns[name].start)
         if "xy" in columns:
             _put_places(places, shape, coordinates, out)
         return out

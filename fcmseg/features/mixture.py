@@ -1,4 +1,4 @@
-"""How a model weighs color, texture and place, and which images that holds for."""
+"""How a model weighs color, texture, deep features and place, and which images that holds for."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ import numpy as np
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Image
 from fcmseg.base.parsing import FEATURES
+from fcmseg.features.deep import Deep
 from fcmseg.features.energy import Pyramid
 from fcmseg.features.stored import stored_numbers
 from fcmseg.features.texture import COMPONENTS, Texture
@@ -39,6 +40,7 @@ class Mixture:
     step: float | None
     unit: str | None
     texture: Texture | None = None
+    deep: Deep | None = None
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any], channels: int) -> "Mixture":
@@ -50,6 +52,7 @@ class Mixture:
         sizes += [] if mixture.step is None else [mixture.step]
         stored_numbers("factors, contrast, axes and step", sizes, len(sizes), positive=True)
         mixture = replace(mixture, origin=stored_numbers("origin", mixture.origin, channels))
+        mixture = replace(mixture, deep=Deep.from_json(stored["deep"]) if "deep" in names else None)
         if "texture" not in names:
             return replace(mixture, texture=None)
         given = Texture(**stored["texture"])
@@ -67,6 +70,7 @@ class Mixture:
     def columns(self) -> dict[str, slice]:
         components = len(self.texture.projection) if self.texture else 0
         widths = {"color": len(self.origin), "texture": components, "xy": self.axes}
+        widths["deep"] = len(self.deep.projection) if self.deep else 0
         names = [name for name in FEATURES if name in self.factors]
         ends = np.cumsum([widths[name] for name in names]).tolist()
         return {name: slice(end - widths[name], end) for name, end in zip(names, ends, strict=True)}

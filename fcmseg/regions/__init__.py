@@ -1,0 +1,1 @@
+"""Segments that people recognize: classes from strokes, and whole regions."""
