@@ -1,5 +1,6 @@
 """`segment`, the front door for images, and the way in for Dask arrays of rows."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any, Literal, TypeVar, cast
@@ -27,6 +28,7 @@ def segment(
     preset: str | None = None,
     space: str | None = None,
     features: str | Sequence[str] | Mapping[str, float] | None = None,
+    deep_model: str | os.PathLike[str] | None = None,
     bands: str | int | Sequence[int] | None = None,
     standardize: bool | None = None,
     min_size: int | None = None,
@@ -42,6 +44,7 @@ def segment(
     exclude: Any = None,
     channels: Sequence[Any] = (),
     priors: Sequence[Any] = (),
+    strokes: Any = None,
     model: Any = None,
     spacing: float | Sequence[float] | None = None,
     threads: int | None = None,
@@ -60,11 +63,13 @@ def segment(
     m, method
         The fuzzifier and the method, as for `cluster`.
     preset
-        "photo", "brain" or "plain". By default, the one for the kind of input.
+        "photo", "brain", "plain" or "regions". By default, the one for the kind of input.
     space
         The color space, "lab", "rgb", or "hed" for the stains of a section.
     features
-        Among "color", "texture" and "xy", with weights as in "color,xy:0.3".
+        Among "color", "texture", "deep" and "xy", with weights as in "color,xy:0.3".
+    deep_model
+        The network behind "deep": its name on the Hugging Face hub, or a folder.
     bands
         Use only these channels, counted from 1.
     standardize
@@ -89,6 +94,8 @@ def segment(
         Further scans of the same subject, on the same grid.
     priors
         A prior probability map for each tissue, on the scan's grid.
+    strokes
+        Marks that say what the classes are: a label image, painted colors or GeoJSON.
     model
         Apply this instead of fitting: a segmentation's `model`, or the path of a summary.json.
     spacing
@@ -102,7 +109,8 @@ def segment(
     [[1, 1], [2, 2]]
     """
     options = Options(**{name: value for name, value in locals().items() if name in OPTIONS})
-    sources = Sources(source, _several(channels), mask, exclude, _several(priors), model, spacing)
+    channels, priors = _several(channels), _several(priors)
+    sources = Sources(source, channels, mask, exclude, priors, model, spacing, strokes)
     memory = parse_bytes(max_memory)
     with limits(threads, memory):
         findings, scene = find(sources, options, to_keep=True)

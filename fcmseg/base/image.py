@@ -65,6 +65,14 @@ class Image:
 
 
 @dataclass(frozen=True, eq=False)
+class Strokes:
+    """Marks on an image: `labels` is 0 where there is none, and else counts `names` from 1."""
+
+    labels: NDArray[np.uint8]
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Scene:
     """An image with what the user gave beside it, all on the image's grid."""
 
@@ -72,6 +80,7 @@ class Scene:
     mask: Mask | None = None
     exclude: Mask | None = None
     priors: Array | None = None  # (*shape, classes)
+    strokes: Strokes | None = None
 
     @property
     def inside(self) -> Mask | None:

@@ -1,6 +1,7 @@
 """The options that shape a segmentation. Needs only the standard library, for a quick --help."""
 
 import math
+import os
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -81,15 +82,18 @@ class Options:
         parse_classes, "Classes. [default: 5 for photos, else 3]", "N|auto|LO-HI"
     )
     m: float | None = _option(float, "Fuzziness; 1 is k-means. [default: 2]", "M", low=1)
-    method: str | None = _option(METHODS, "[default: fcm]")
+    method: str | None = _option(METHODS, "[default: fcm]", idle="fcm")
     preset: str | None = _option(PRESETS, "[default: by the kind of input]")
     space: str | None = _option(SPACES, "Color space; hed for stains. [default: lab for photos]")
     features: str | None = _option(
         spell_features,
-        "Among color, texture and xy, with weights such as xy:0.3. [default: color]",
+        "Among color, texture, deep and xy, with weights such as xy:0.3. [default: color]",
         "A,B:W,...",
         idle="color",
         **_PREPARES,
+    )
+    deep_model: str | None = _option(
+        os.fspath, "A hub name or a folder. [default: facebook/dinov2-small]", "NAME|DIR"
     )
     bands: tuple[int, ...] | None = _option(
         parse_bands, "Use only these channels, counted from 1.", "1,2,5-7", is_setting=True

@@ -8,9 +8,10 @@ from typing import Any
 
 from fcmseg.base.errors import OptionError
 
-FEATURES = ("color", "texture", "xy")
+FEATURES = ("color", "texture", "deep", "xy")
 MAX_CLASSES = 1024
 AUTO_CLASSES = range(2, 11)
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")  # What no class's name may hold.
 
 _BYTE_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 _LEAST_MEMORY = 1 << 20

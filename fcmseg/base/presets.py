@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 _ANY_PRESET = {"c", "m", "method", "preset", "smooth", "bias", "margin", "seed", "channel_axis"}
-_VALUES = _ANY_PRESET | {"space", "features", "bands", "standardize", "min_size"}
+_VALUES = _ANY_PRESET | {"space", "features", "bands", "standardize", "min_size", "deep_model"}
+_PARTS = _VALUES - {"method"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +21,7 @@ class Preset:
         The kind of image that gets this preset unless another is asked for.
     c, space, defaults
         The usual number of classes and feature space, and the options that are on unless refused.
+        A space of None is "lab" for a picture and "values" for anything else.
     accepts
         Its options, and the further inputs that only some presets read.
     works_in_chunks
@@ -27,16 +29,20 @@ class Preset:
     gives_fractions
         Whether soft values are shares of an element, whose sums are true sizes. Such centers are
         the signals of pure classes, which a fit to pooled inputs would miss.
+    learns_in
+        Where classes have several centers: the module whose `lesson_of` and `learn` make one model
+        of several inputs.
     """
 
     recipe: str
     default_for: str | None = None
     c: int
-    space: str = "values"
+    space: str | None = "values"
     defaults: Mapping[str, Any] = field(default_factory=dict)
     accepts: set[str]
     works_in_chunks: bool = False
     gives_fractions: bool = False
+    learns_in: str | None = None
 
 
 PRESETS = {
@@ -62,5 +68,19 @@ PRESETS = {
         c=3,
         accepts=_VALUES,
         works_in_chunks=True,
+    ),
+    "regions": Preset(
+        recipe="fcmseg.regions.recipe:segment_regions",
+        c=5,
+        space=None,
+        accepts=_PARTS,
+        learns_in="fcmseg.regions.recipe",
+    ),
+    "strokes": Preset(
+        recipe="fcmseg.regions.strokes:segment_strokes",
+        c=5,
+        space=None,
+        accepts=_PARTS | {"strokes"},
+        learns_in="fcmseg.regions.strokes",
     ),
 }

@@ -52,6 +52,9 @@ scheduler_option = click.option(
     help="A further co-registered scan.",
 )
 @click.option("--priors", type=PATH, metavar="FILE", multiple=True, help="Prior maps: CSF, GM, WM.")
+@click.option(
+    "--strokes", type=PATH, metavar="FILE", help="Your own classes: labels, paint or GeoJSON."
+)
 @click.option("--model", type=PATH, metavar="SUMMARY", help="Apply a summary.json's model.")
 @click.option("--save", metavar="A,B,...", help=f"Among default, all, {', '.join(MAPS)}.")
 @click.option(
@@ -81,7 +84,8 @@ def segment(
 
     Several inputs also give OUT/results.tsv and OUT/report.html.
     """
-    beside = {key: given.pop(key) for key in ("channels", "mask", "exclude", "priors", "model")}
+    files = "channels", "mask", "exclude", "priors", "strokes", "model"
+    beside = {key: given.pop(key) for key in files}
     options, maps = options_from(given), parse_maps(save)
     if not (paths or listing):
         raise OptionError("name an INPUT, or a table of them with --inputs")
@@ -170,7 +174,7 @@ def _table(outcome: "Outcome") -> str:
         line = f"  {record['name']:>{width}}  {color or ''}{share:6.1%}"
         if size:
             line += f"  {size:>12}"
-        if PRESETS[summary["parameters"]["preset"]].space == "values":
+        if PRESETS[summary["parameters"]["preset"]].space == "values" or not color:
             line += "  center " + " ".join(f"{value:.5g}" for value in record["center"][:_SHOWN])
             if (more := len(record["center"]) - _SHOWN) > 0:
                 line += f" and {more} more"

@@ -1,5 +1,7 @@
 """The maps that a result can have. Needs only the standard library, for a quick --help."""
 
+import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
@@ -136,6 +138,15 @@ class Naming:
     def numbers(self, class_names: Sequence[str]) -> list[int] | None:
         """Each class's label, where that is not its place."""
         return None
+
+
+def file_names(class_names: Sequence[str]) -> list[str]:
+    """The classes' names as parts of file names that are safe and distinct on any system."""
+    composed = (unicodedata.normalize("NFKC", name) for name in class_names)
+    plain = [re.sub(r"[\W_]+", "-", name)[:40].strip("-") for name in composed]
+    if all(plain) and len({name.casefold() for name in plain}) == len(plain):
+        return plain
+    return [f"{label}-{name}".strip("-") for label, name in enumerate(plain, 1)]
 
 
 def parse_maps(names: str | Iterable[str] | None) -> tuple[str, ...]:

@@ -13,13 +13,14 @@ from fcmseg.maps.soft import as_bytes
 from fcmseg.render.display import class_colors, displayed, distinct_colors
 from fcmseg.render.overview import draw_overview
 from fcmseg.render.pictures import encode_quantized, write_highlight
+from fcmseg.results.catalog import file_names
 from fcmseg.results.outputs import Output
 from fcmseg.segmentation.assignment import Assignment
 from fcmseg.write.png import encode_png
 
 
 def soft(out: Output, classes: slice) -> list[Callable[[], None]]:
-    names = out.found.model.class_names[classes]
+    names = file_names(out.found.model.class_names)[classes]
     maps = out.fractions(lambda soft: soft[classes], len(names))
     return [partial(out.put_rows, rows, name) for name, rows in zip(names, maps, strict=True)]
 

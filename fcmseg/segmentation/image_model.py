@@ -9,9 +9,11 @@ import numpy as np
 
 from fcmseg.base.methods import METHODS
 from fcmseg.base.options import SETTINGS, Options
-from fcmseg.base.parsing import MAX_CLASSES
+from fcmseg.base.parsing import MAX_CLASSES, UNPRINTABLE
+from fcmseg.base.presets import PRESETS
 from fcmseg.engine.model import Model
 from fcmseg.features.space import FeatureSpace
+from fcmseg.segmentation.looks import Looks
 
 _ARRAYS = ("centers", "spreads", "covariances", "priors")
 
@@ -28,12 +30,15 @@ class ImageModel(Model):
         In the order of the labels.
     settings
         The options, such as `smooth`, under which another image must be prepared.
+    looks
+        Under strokes and regions, the several centers of each class. `centers` are their means.
     """
 
     preset: str
     space: FeatureSpace
     class_names: tuple[str, ...]
     settings: Mapping[str, Any] = field(default_factory=dict)
+    looks: Looks | None = None
 
     def to_json(self) -> dict[str, Any]:
         arrays = {name: getattr(self, name) for name in _ARRAYS}
@@ -45,6 +50,7 @@ class ImageModel(Model):
             "m": self.m,
             **{name: values.tolist() for name, values in arrays.items() if values is not None},
             "class_names": list(self.class_names),
+            **({"looks": self.looks.to_json()} if self.looks else {}),
         }
 
     @classmethod
@@ -62,10 +68,10 @@ class ImageModel(Model):
         _check_agreement(options, space)
         names = tuple(stored["class_names"])
         c, d = len(names), space.dimension
-        # The names become parts of file names.
-        plain = all(isinstance(name, str) and name.isalnum() for name in names)
-        if not (plain and 0 < len({name.lower() for name in names}) == c <= MAX_CLASSES):
-            raise ValueError("class_names must differ and hold only letters and digits")
+        plain = all(name and not UNPRINTABLE.search(name) for name in names)
+        if not (plain and 0 < len(set(names)) == c <= MAX_CLASSES):
+            raise ValueError("class_names must differ and be printable text")
+        has_looks = PRESETS[stored["preset"]].learns_in
         method = METHODS[stored["method"]]
         shapes = method.stored_shapes(c, d)
         arrays: dict[str, Any] = {name: np.array(stored[name], np.float64) for name in shapes}
@@ -87,6 +93,7 @@ class ImageModel(Model):
             space=space,
             class_names=names,
             settings=stored["settings"],
+            looks=Looks.from_json(stored["looks"], c, d) if has_looks else None,
         )
 
 

@@ -1,6 +1,6 @@
 """From the options that were given to those that hold for one image."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def resolve(
-    options: Options, kind: str | None, model: "ImageModel | None", inputs: Iterable[str] = ()
+    options: Options, kind: str | None, model: "ImageModel | None", inputs: Collection[str] = ()
 ) -> Options:
     """Fill in the preset and, from a given model, all that it fixes.
 
@@ -21,6 +21,8 @@ def resolve(
     """
     if model is not None:
         options = _fixed_by(model, options)
+    elif "strokes" in inputs:
+        options = replace(options, preset="strokes")
     elif options.preset is None:
         usual = next(name for name, preset in PRESETS.items() if preset.default_for == kind)
         options = replace(options, preset=usual)
@@ -30,10 +32,13 @@ def resolve(
         takers = [other for other, preset in PRESETS.items() if name in preset.accepts]
         if takers and options.preset not in takers:
             other = "plain" if "plain" in takers else takers[0]
+            way_on = "" if model or "strokes" in inputs else f", or use --preset {other}"
             raise OptionError(
                 f"{flag(name)} does not apply under the {options.preset} preset: "
-                f"leave it out, or use --preset {other}"
+                f"leave it out{way_on}"
             )
+    if options.deep_model and "deep" not in options.weights:
+        raise OptionError("--deep-model needs deep among the --features")
     return options
 
 

@@ -19,6 +19,7 @@ from fcmseg.base.version import __version__
 from fcmseg.load import files_of, load_aligned, load_image, load_mask
 from fcmseg.load.faults import reading
 from fcmseg.load.names import is_dicom, is_zarr_name
+from fcmseg.load.strokes import load_strokes
 
 if TYPE_CHECKING:
     from fcmseg.segmentation.image_model import ImageModel
@@ -35,6 +36,7 @@ class Sources:
     priors: Sequence[Any] = ()
     model: Any = None
     spacing: float | Sequence[float] | None = None
+    strokes: Any = None
 
     @property
     def is_chunked(self) -> bool:
@@ -42,10 +44,10 @@ class Sources:
 
     def given(self) -> list[str]:
         """The names of the further inputs that only some presets read."""
-        return ["priors"] * bool(self.priors)
+        return ["priors"] * bool(self.priors) + ["strokes"] * (self.strokes is not None)
 
     def _image_paths(self) -> list[Any]:
-        images = self.image, *self.channels, self.mask, self.exclude, *self.priors
+        images = self.image, *self.channels, self.mask, self.exclude, *self.priors, self.strokes
         return [source for source in images if _is_path(source)]
 
     def paths(self) -> list[Path]:
@@ -88,6 +90,7 @@ class Sources:
             beside(load_mask, self.mask),
             beside(load_mask, self.exclude, allow_empty=True),
             np.concatenate(priors, axis=-1) if priors else None,
+            beside(load_strokes, self.strokes),
         )
         return _ranged_within(scene)
 
@@ -103,6 +106,9 @@ class Sources:
             described["channels"] = [_described(scan, contents) for scan in self.channels]
         if self.priors:
             described["priors"] = [_described(one, scene and [scene.priors]) for one in self.priors]
+        if self.strokes is not None:
+            marks = scene and scene.strokes and [scene.strokes.labels, scene.strokes.names]
+            described["strokes"] = _described(self.strokes, marks)
         if self.model is not None:
             stored = json.dumps(load_model(self.model).to_json()).encode()
             described["model"] = {"fingerprint": fingerprint([stored])}
@@ -112,7 +118,10 @@ class Sources:
         if metadata := [file for source in self._image_paths() for file in _group_metadata(source)]:
             # As an option, like a spacing: the values are the same, so their result may go.
             spacing["placement"] = fingerprint_files(*metadata)
-        return {"input": described, "options": options.given() | spacing, "version": __version__}
+        given = options.given() | spacing
+        if options.deep_model and Path(options.deep_model).is_dir():  # A summary holds no paths.
+            given["deep_model"] = fingerprint_files(Path(options.deep_model) / "model.safetensors")
+        return {"input": described, "options": given, "version": __version__}
 
 
 def load_model(source: Any) -> "ImageModel":

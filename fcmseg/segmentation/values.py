@@ -39,7 +39,7 @@ def segment_values(scene: Scene, options: Options, stored: ImageModel | None) ->
 
         whole = np.ones(image.shape, bool) if inside is None else np.ascontiguousarray(inside)
         elements = Elements(whole)
-        space, points = mixed_rows(image, data, detailed, elements, space, options.weights, c)
+        space, points = mixed_rows(image, data, detailed, elements, space, options, c)
         found = classify(image, elements.layout, held_if_affordable(points), space, options, stored)
         if not space.has_color:
             found = _with_mean_colors(found, elements.reader(data), inside, options, stored)
@@ -57,7 +57,8 @@ def choose_space(
     """The space of the image's colors. `color_rows` gives its elements in any such space."""
     if stored:
         return space_in_units_of(stored, image)
-    usual = "values" if options.bands and len(options.bands) == 2 else preset_of(options).space
+    usual = preset_of(options).space or ("lab" if image.kind == "picture" else "values")
+    usual = "values" if options.bands and len(options.bands) == 2 else usual
     space = FeatureSpace.of(image, options.space or usual)
     return space.standardized(color_rows(space)[1].survey) if options.standardize else space
 

@@ -98,7 +98,7 @@ def test_choosing_c_reports_every_candidate(fcmseg_command, small_scan):
         lambda model: model.update(preset=None),
         lambda model: model.update(space=[]),
         lambda model: model.update(settings={"colour": 1}),
-        lambda model: model.update(class_names=["../a", "b"]),
+        lambda model: model.update(class_names=["a\n", "b"]),
         lambda model: model.update(spreads=[-1, 1]),
     ],
 )
