@@ -77,7 +77,7 @@ def segment_regions(scene: Scene, options: Options, stored: ImageModel | None) -
     soft[classes, np.arange(len(classes))] += _REGIONS_SAY
     found = assignment_of(parts, model, soft, options)
     if stored:
-        return with_notes(found, *misfit_notes(stored, found.points))
+        return with_notes(found, *misfit_notes(stored, parts.space, found.points))
     if options.c and model.c < _wanted(options)[0]:
         return with_notes(found, f"it holds only {model.c} distinct region(s), and as many classes")
     return found

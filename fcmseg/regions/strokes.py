@@ -66,7 +66,7 @@ def follow_strokes(
         assert stored
         soft = memberships(parts, stored)
         found = assignment_of(parts, stored, soft, options)
-        return with_notes(found, *misfit_notes(stored, found.points))
+        return with_notes(found, *misfit_notes(stored, parts.space, found.points))
 
     places, rows, kinds = _marked(parts, strokes)
     model = stored or learn([_lesson(parts, strokes, rows, kinds, options)], options)
