@@ -20,8 +20,8 @@ def layers_of(image, **options):
 def test_the_manifest_is_installed_and_valid():
     manifest = PluginManifest.from_distribution("fcmseg")
     manifest.validate_imports()
-    (widget,) = manifest.contributions.widgets
-    (command,) = manifest.contributions.commands
+    widget, _ = manifest.contributions.widgets
+    command, _ = manifest.contributions.commands
     assert (widget.command, widget.autogenerate) == (command.id, True)
     assert command.python_name == f"{segment_layer.__module__}:segment_layer"
     assert magic_signature(segment_layer).parameters["method"].options["choices"][0] == "fcm"
