@@ -36,27 +36,29 @@ def measure(bench: Bench) -> Iterator[Row]:
         for c in SIZES:
             yield from _undithered(f"{name}, {c} colors", photos, c)
             yield from _dithered(f"{name}, {c} colors, dithered", photos, c)
-    artwork = list(_draw_artwork(bench.scratch))
+    artwork = list(draw_artwork(bench.scratch))
     for c in SIZES:
         for dither in (False, True):
             ours = [len(fcmseg.quantize(path, c, dither=dither).to_png()) for path in artwork]
-            theirs = [len(_pngquant(path, c, dither)) for path in artwork]
+            theirs = [len(run_pngquant(path, c, *["--nofs"] * (not dither))) for path in artwork]
             case = f"Artwork, {c} colors{', dithered' * dither}: the worst file"
             worst = np.argmax(np.divide(ours, theirs))
-            yield _size_row(case, ours[worst], theirs[worst])
+            yield size_row(case, ours[worst], theirs[worst])
     yield from _speed(bench)
 
 
 def _undithered(case: str, photos: list[Path], c: int) -> Iterator[Row]:
     def score(files: list[bytes]) -> tuple[float, float, float]:
-        pairs = [(_pixels(path), _pixels(file)) for path, file in zip(photos, files, strict=True)]
+        pairs = [
+            (pixels_of(path), pixels_of(file)) for path, file in zip(photos, files, strict=True)
+        ]
         return (
-            np.mean([_psnr(source - result) for source, result in pairs]),
-            np.mean([_ciede2000(*pair) for pair in pairs]),
+            np.mean([psnr_of(source - result) for source, result in pairs]),
+            np.mean([ciede2000(*pair) for pair in pairs]),
             np.mean([len(file) for file in files]),
         )
 
-    peer_psnr, peer_error, peer_size = score([_pngquant(path, c, False) for path in photos])
+    peer_psnr, peer_error, peer_size = score([run_pngquant(path, c, "--nofs") for path in photos])
     for space, target, least_gain, least_cut in [
         ("balanced", "> 0 dB, ≤ −5%", 0, 0.05),
         ("rgb", "≥ +0.3 dB", 0.3, -np.inf),
@@ -73,21 +75,21 @@ def _undithered(case: str, photos: list[Path], c: int) -> Iterator[Row]:
             bool(gain > least_gain and -change >= least_cut),
         )
         if space == "balanced":
-            yield _size_row(f"{case}: mean file", size, peer_size)
+            yield size_row(f"{case}: mean file", size, peer_size)
 
 
 def _dithered(case: str, photos: list[Path], c: int) -> Iterator[Row]:
     def score(files: list[bytes]) -> tuple[float, float]:
-        gaps = (_pixels(path) - _pixels(file) for path, file in zip(photos, files, strict=True))
-        blurred = np.mean([_psnr(gaussian_filter(gap, (1, 1, 0))) for gap in gaps])
+        gaps = (pixels_of(path) - pixels_of(file) for path, file in zip(photos, files, strict=True))
+        blurred = np.mean([psnr_of(gaussian_filter(gap, (1, 1, 0))) for gap in gaps])
         return blurred, np.mean([len(file) for file in files])
 
     ours, size = score([fcmseg.quantize(path, c, dither=1).to_png() for path in photos])
-    theirs, peer_size = score([_pngquant(path, c, True) for path in photos])
+    theirs, peer_size = score([run_pngquant(path, c) for path in photos])
     gain = float(ours - theirs)
     figures = f"{ours:.2f}", f"{PEER} {theirs:.2f}", f"{gain:+.2f} dB"
     yield Row(f"{case}: blurred PSNR", *figures, "≥ 0 dB", gain >= 0)
-    yield _size_row(f"{case}: mean file", size, peer_size)
+    yield size_row(f"{case}: mean file", size, peer_size)
 
 
 def _speed(bench: Bench) -> Iterator[Row]:
@@ -116,33 +118,33 @@ def _speed(bench: Bench) -> Iterator[Row]:
             yield speed_row(case, ours / count, "imagequant", theirs / count, 2)
 
 
-def _size_row(case: str, ours: float, theirs: float) -> Row:
+def size_row(case: str, ours: float, theirs: float, most: float = 0.05) -> Row:
     change = float(ours / theirs - 1)
     figures = f"{ours / 1e3:.1f} kB", f"{PEER} {theirs / 1e3:.1f} kB", f"{change:+.1%}"
-    return Row(case, *figures, "≤ +5%", change <= 0.05)
+    return Row(case, *figures, f"≤ {most:+.0%}".replace("-", "−"), change <= most)
 
 
-def _pngquant(path: Path, c: int, dither: bool) -> bytes:
-    command = [PEER, "--strip", *["--nofs"] * (not dither), str(c), "-"]
+def run_pngquant(path: Path, *arguments: object) -> bytes:
+    command = [PEER, "--strip", *map(str, arguments), "-"]
     return subprocess.run(command, input=path.read_bytes(), capture_output=True, check=True).stdout
 
 
-def _pixels(source: Path | bytes) -> np.ndarray:
+def pixels_of(source: Path | bytes) -> np.ndarray:
     picture = Image.open(io.BytesIO(source) if isinstance(source, bytes) else source)
     return np.asarray(picture.convert("RGB"), np.float32)
 
 
-def _psnr(gap: np.ndarray) -> float:
+def psnr_of(gap: np.ndarray) -> float:
     return 10 * np.log10(255**2 / np.mean(gap * gap, dtype=float))
 
 
-def _ciede2000(*pictures: np.ndarray) -> float:
+def ciede2000(*pictures: np.ndarray) -> float:
     labs = [rgb2lab(picture.reshape(-1, 3)[::7] / 255) for picture in pictures]
     return deltaE_ciede2000(*labs).mean()
 
 
-def _draw_artwork(folder: Path) -> Iterator[Path]:
-    pictures = {"logo": Image.fromarray(skimage.data.logo()), "screenshot": _screenshot()}
+def draw_artwork(folder: Path) -> Iterator[Path]:
+    pictures = {"logo": Image.fromarray(skimage.data.logo()), "screenshot": draw_screenshot()}
     icon = _icon()
     pictures |= {f"icon{n}": icon.resize((n, n), Image.Resampling.LANCZOS) for n in (64, 256, 512)}
     for name, picture in pictures.items():
@@ -150,7 +152,7 @@ def _draw_artwork(folder: Path) -> Iterator[Path]:
         yield path
 
 
-def _screenshot() -> Image.Image:
+def draw_screenshot() -> Image.Image:
     page, random = Image.new("RGB", (1440, 900), "white"), np.random.default_rng(0)
     draw, font, words = ImageDraw.Draw(page), ImageFont.load_default(15), TEXT.split()
     draw.rectangle((0, 0, 1440, 60), "#24292f")

@@ -6,17 +6,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fcmseg.base.errors import InputError
+from fcmseg.base.errors import InputError, OutputError
 from fcmseg.base.image import Image
 from fcmseg.base.parallel import blocks
 from fcmseg.batch.runner import Outcome, run
+from fcmseg.load.animation import Animation
+from fcmseg.palette.animation import Animated, count_frames, reduce_frames
+from fcmseg.palette.compact import Format
+from fcmseg.palette.dominance import main_colors
 from fcmseg.palette.histogram import Histogram, count_colors, merge
 from fcmseg.palette.plan import PalettePlan
-from fcmseg.palette.recipe import main_colors, reduce_colors
+from fcmseg.palette.recipe import Quantized, reduce_colors
 from fcmseg.palette.swatches import describe_colors, encode_swatches
-from fcmseg.write.staging import write_file
+from fcmseg.write.staging import explained, write_file
 
-_MERGED_AT_ONCE = 16
+_COUNTED_AT_ONCE = 16
+_FORMATS: dict[str, Format] = {".png": "png", ".apng": "png", ".gif": "gif"}
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class ColorTask:
     """`size` gives the input's bytes. `target` is None where the result goes to stdout."""
 
     path: Path
-    read: Callable[[], Image]
+    read: Callable[[], Image | Animation]
     size: Callable[[], int]
     target: Path | None
 
@@ -45,48 +50,73 @@ class Destination:
             return Outcome(task.path, "skipped", task.target, summary, "already done")
         return Outcome(task.path, "done", task.target, summary)
 
+    def withhold(self, task: ColorTask, reason: str, summary: dict[str, Any]) -> Outcome:
+        """Write nothing, and leave nothing that would pass for this input's result."""
+        if task.target is None:  # A pipeline must not take no output for a picture.
+            raise InputError(f"{reason}, so nothing was written")
+        if task.target.is_file() and task.target not in self.inputs:
+            if not self.overwrite:
+                raise OutputError(
+                    f"{reason}, and {task.target} is not its result: use --overwrite to remove that"
+                )
+            with explained(task.target):
+                task.target.unlink()
+            reason += f"; the earlier {task.target} is removed"
+        summary = {"input": task.path.name, "file": None, **summary}
+        return Outcome(task.path, "skipped", None, summary, reason)
+
+
+def reduce_to_file(
+    source: Image | Animation, plan: PalettePlan, format: Format | None
+) -> tuple[Quantized | Animated, bytes]:
+    if isinstance(source, Animation):
+        return (animated := reduce_frames(source, plan, format)), animated.file
+    return (still := reduce_colors(source, plan)), still.to_png()
+
 
 def quantize_file(
     plan: PalettePlan, to: Destination, skip_if_larger: bool, task: ColorTask
 ) -> Outcome:
-    result = reduce_colors(task.read(), plan)
-    png, size = result.to_png(), task.size()
+    format = _FORMATS[task.target.suffix.lower()] if task.target else None
+    result, file = reduce_to_file(task.read(), plan, format)
+    size = task.size()
     summary: dict[str, Any] = {
         "c": len(result.palette),
         "psnr": round(result.psnr, 3) if math.isfinite(result.psnr) else None,
         "quality": result.quality,
-        "bytes": len(png),
+        "bytes": len(file),
         "input_bytes": size,
         "notes": result.notes,
     }
-    if not (skip_if_larger and len(png) > size):
-        return to.deliver(task, png, summary)
-    reason = f"the result would be larger than the input ({len(png):,} against {size:,} bytes)"
-    if task.target is None:  # A pipeline must not take no output for a picture.
-        raise InputError(f"{reason}, so nothing was written")
-    summary = {"input": task.path.name, "file": None, **summary}
-    return Outcome(task.path, "skipped", None, summary, reason)
+    if isinstance(result, Animated):
+        summary["frames"] = len(result.durations)
+    if not (skip_if_larger and len(file) > size):
+        return to.deliver(task, file, summary)
+    reason = f"the result would be larger than the input ({len(file):,} against {size:,} bytes)"
+    return to.withhold(task, reason, summary)
 
 
 def export_palette(plan: PalettePlan, to: Destination, format: str, task: ColorTask) -> Outcome:
-    image = task.read()
-    colors, shares = main_colors(count_colors(image)[0], plan)
-    summary = {"colors": describe_colors(colors, shares), "notes": image.notes}
+    source = task.read()
+    colors, shares = main_colors(_count(source), plan)
+    notes = source.notes if isinstance(source, Image) else ()
+    summary = {"colors": describe_colors(colors, shares), "notes": notes}
     return to.deliver(task, encode_swatches(colors, shares, format), summary)
 
 
 def count_together(tasks: Sequence[ColorTask]) -> Histogram | None:
     """The colors of all inputs. One that cannot be read is left for its own job to report."""
-    parts: dict[Path, Histogram] = {}
-    total: list[Histogram] = []
+    parts: list[Histogram] = []
 
     def count(task: ColorTask) -> Outcome:
-        parts[task.path] = count_colors(task.read())[0]
+        parts.append(_count(task.read()))
         return Outcome(task.path, "done")
 
-    for group in blocks(len(tasks), _MERGED_AT_ONCE):
+    for group in blocks(len(tasks), _COUNTED_AT_ONCE):
         run(tasks[group], count, lambda outcome: None)
-        if parts:
-            total = [merge([*total, *parts.values()])]
-            parts.clear()
-    return total[0] if total else None
+        parts[:] = [merge(parts)] if parts else []
+    return parts[0] if parts else None
+
+
+def _count(source: Image | Animation) -> Histogram:
+    return count_frames(source) if isinstance(source, Animation) else count_colors(source)[0]

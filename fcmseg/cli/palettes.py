@@ -2,14 +2,13 @@
 
 import json
 import sys
-from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from fcmseg.base.errors import InputError, OptionError
+from fcmseg.base.errors import OptionError
 from fcmseg.cli.common import (
     DEFAULT_OUT,
     PATH,
@@ -20,12 +19,13 @@ from fcmseg.cli.common import (
     working_command,
 )
 from fcmseg.cli.console import Console
+from fcmseg.cli.palettes_files import STANDARD, Sources, names_a_file, single_target, write_stdout
 
 if TYPE_CHECKING:
     from fcmseg.batch.quantizing import ColorTask
     from fcmseg.batch.runner import Outcome
 
-_STANDARD = Path("-")
+_PICTURES = (".png", ".apng", ".gif")
 _SUFFIXES = {"text": ".txt", "json": ".json", "css": ".css", "gpl": ".gpl", "png": ".png"}
 
 _inputs_argument = click.argument("paths", metavar="INPUT...", nargs=-1, required=True, type=PATH)
@@ -43,7 +43,7 @@ def _c_option(fewest: int, default: int) -> Any:
     return click.option("--c", "-c", type=int, default=default, metavar="N", help=text)
 
 
-def _quality_range(text: str) -> tuple[int, int]:
+def quality_range(text: str) -> tuple[int, int]:
     """MIN-MAX, MIN-, -MAX, or as in pngquant a single MAX with nine tenths of it as the least."""
     least, dash, most = text.partition("-")
     try:
@@ -52,7 +52,7 @@ def _quality_range(text: str) -> tuple[int, int]:
         raise OptionError(f"--quality takes MIN-MAX, such as 65-80, not {text!r}") from None
 
 
-@click.command(cls=WithSwitches, short_help="Reduce pictures to a palette, as indexed PNG.")
+@click.command(cls=WithSwitches, short_help="Reduce pictures to a palette, as indexed PNG or GIF.")
 @_inputs_argument
 @_c_option(2, 256)
 @_space_option
@@ -64,17 +64,29 @@ def _quality_range(text: str) -> tuple[int, int]:
     help="Mix colors with dots; alone, 1.",
 )
 @click.option(
+    "--compact",
+    type=on_or_number,
+    default=0.0,
+    metavar="[0..1]",
+    help="Accept more error for a smaller file; alone, 0.5.",
+)
+@click.option(
     "--quality",
     default="0-100",
     metavar="MIN-MAX",
-    help="Use the fewest colors that reach MAX, and fail below MIN. On pngquant's scale.",
+    help="Use few colors that reach MAX, and fail below MIN. On pngquant's scale.",
 )
 @click.option("--skip-if-larger", is_flag=True, help="Write no file that is larger than its input.")
 @click.option("--palette", type=PATH, metavar="FILE", help="Use a palette file's or picture's.")
 @_pin_option
 @click.option("--shared", is_flag=True, help="Fit one palette to all inputs.")
+@click.option("--fps", type=float, metavar="N", help="An animation's frames a second.")
 @click.option(
-    "--out", "-o", type=PATH, metavar="OUT", help="A folder, a .png or -. [default: fcmseg-out]"
+    "--out",
+    "-o",
+    type=PATH,
+    metavar="OUT",
+    help="A folder, a .png, .gif or .apng, or -. [default: fcmseg-out]",
 )
 @overwrite_option
 @seed_option
@@ -87,33 +99,39 @@ def quantize(
     skip_if_larger: bool,
     shared: bool,
     overwrite: bool,
-    dither: float,
+    fps: float | None,
     **options: Any,
 ) -> None:
-    """Reduce pictures, or folders of them, to OUT/<stem>.png. - is stdin or stdout."""
+    """Reduce pictures, or folders of them, to OUT/<stem>.png. - is stdin or stdout.
+
+    An animation stays one. With -o OUT.gif, several inputs are its frames.
+    """
     if shared and options["palette"]:
         raise OptionError("--shared fits a palette and --palette gives one: choose either")
-    out = out or (_STANDARD if _STANDARD in paths else DEFAULT_OUT)
+    out = out or (STANDARD if STANDARD in paths else DEFAULT_OUT)
     _check_stdout(console, out, "png")
-    tasks = _tasks(_files(paths, out), out, ".png")
+    sources = Sources(paths, out)
+    tasks = _picture_tasks(sources, out, fps)
 
     from fcmseg.batch.quantizing import Destination, count_together, quantize_file
     from fcmseg.palette.plan import plan_palette, share_palette
+    from fcmseg.palette.recipe import check_fps
     from fcmseg.write.staging import Inputs
 
-    plan = plan_palette(dither=float(dither), quality=_quality_range(quality), **options)
+    check_fps(fps)
+    plan = plan_palette(quality=quality_range(quality), **options)
     if shared and (histogram := count_together(tasks)):
         plan = share_palette(histogram, plan)
-    inputs = Inputs(filter(None, [options["palette"], *(task.path for task in tasks)]))
-    to, tell = Destination(overwrite, inputs), console.say if out == _STANDARD else console.show
+    inputs = Inputs(filter(None, [options["palette"], *sources.files]))
+    to, tell = Destination(overwrite, inputs), console.say if out == STANDARD else console.show
 
     def done(outcome: "Outcome") -> None:
         if outcome.status == "done":
             tell(_report(outcome))
 
     console.run(tasks, partial(quantize_file, plan, to, skip_if_larger), done)
-    for png in to.held.values():
-        click.echo(png, nl=False)
+    for file in to.held.values():
+        write_stdout(file)
 
 
 @click.command(short_help="List a picture's main colors.")
@@ -138,16 +156,19 @@ def palette(
     overwrite: bool,
     **options: Any,
 ) -> None:
-    """Print each picture's main colors with their shares, largest first, or export them."""
+    """Print each picture's main colors with their shares, the dominant first, or export them."""
     named = [name for name, end in _SUFFIXES.items() if out and out.suffix.lower() == end]
     format = format or [*named, "text"][0]
-    files = _files(paths, out or DEFAULT_OUT)
+    sources, suffix = Sources(paths, out or DEFAULT_OUT), _SUFFIXES[format]
+    files = sources.files
     printable = format in ("text", "json") or (format != "png" and len(files) == 1)
+    _check_stdout(console, out, format)
     if out is None and printable:
-        tasks = _read_ahead(files, [None] * len(files))
+        tasks = sources.tasks([None] * len(files))
+    elif out and names_a_file(out, [*_SUFFIXES.values()]):
+        tasks = sources.tasks([single_target(out, len(files), [suffix])])
     else:
-        _check_stdout(console, out, format)
-        tasks = _tasks(files, out or DEFAULT_OUT, _SUFFIXES[format], "_palette")
+        tasks = sources.tasks(sources.targets(out or DEFAULT_OUT, lambda _: f"_palette{suffix}"))
 
     from fcmseg.batch.quantizing import Destination, export_palette
     from fcmseg.palette.plan import plan_palette
@@ -169,74 +190,34 @@ def palette(
 def _print_palette(content: bytes, format: str, heading: str | None) -> None:
     """With several inputs, the `heading` tells whose palette it is."""
     if format == "text":
-        click.echo((f"{heading}:\n" if heading else "") + _with_swatches(content), nl=False)
+        content = ((f"{heading}:\n" if heading else "") + _with_swatches(content)).encode()
     elif format == "json" and heading:
-        click.echo(json.dumps({"input": heading, **json.loads(content)}))
-    else:
-        click.echo(content, nl=False)
+        content = f"{json.dumps({'input': heading, **json.loads(content)})}\n".encode()
+    write_stdout(content)
 
 
 def _check_stdout(console: Console, out: Path | None, format: str) -> None:
-    if out == _STANDARD and console.as_json:
+    if out == STANDARD and console.as_json:
         raise OptionError("--json and the result cannot both go to stdout: name a file with -o")
-    if out == _STANDARD and format == "png" and sys.stdout.isatty():
+    if out == STANDARD and format == "png" and sys.stdout.isatty():
         raise OptionError("a PNG would go to the terminal: redirect it, or name a file with -o")
 
 
-def _files(paths: Sequence[Path], out: Path) -> list[Path]:
-    from fcmseg.batch.naming import find_inputs
-
-    return find_inputs(paths, out)
-
-
-def _tasks(files: list[Path], out: Path, suffix: str, tag: str = "") -> list["ColorTask"]:
-    """Where OUT is a folder, a file is named `<stem><tag><suffix>`."""
-    from fcmseg.batch.naming import distinct_names
-    from fcmseg.load.names import suffix as picture_suffix
-
-    is_file = out.suffix.lower() in _SUFFIXES.values() or picture_suffix(out)
-    if out != _STANDARD and (out.is_dir() or not is_file):
-        names = distinct_names([Path("stdin") if file == _STANDARD else file for file in files])
-        return _read_ahead(files, [out / f"{name}{tag}{suffix}" for name in names])
-    if len(files) > 1:
-        raise OptionError(f"-o {out} takes one input, not {len(files)}: name a folder")
-    if out != _STANDARD and out.suffix.lower() != suffix:
-        raise OptionError(f"the result is a {suffix} file, and cannot be called {out}")
-    return _read_ahead(files, [None if out == _STANDARD else out])
-
-
-def _read_ahead(files: list[Path], targets: Sequence[Path | None]) -> list["ColorTask"]:
-    """Make the tasks, and decode the first input while the caller imports numba."""
-    from fcmseg.base.image import Image
-    from fcmseg.base.parallel import in_background
-    from fcmseg.load import load_image
-
-    piped = sys.stdin.buffer.read() if _STANDARD in files else b""
-
-    def read(file: Path) -> Image:
-        if file != _STANDARD and file.is_dir():
-            raise InputError("this folder holds no picture")
-        return load_image(piped if file == _STANDARD else file)
-
-    def size(file: Path) -> int:
-        return len(piped) if file == _STANDARD else file.stat().st_size
-
-    readers: list[Callable[[], Image]] = [partial(read, file) for file in files]
-    readers[0] = in_background(readers[0]).result
-
-    from fcmseg.batch.quantizing import ColorTask
-
-    return [
-        ColorTask(file, reader, partial(size, file), target)
-        for file, reader, target in zip(files, readers, targets, strict=True)
-    ]
+def _picture_tasks(sources: Sources, out: Path, fps: float | None) -> list["ColorTask"]:
+    """Several inputs are the frames of one animation if OUT or --fps says so."""
+    if not names_a_file(out, (*_PICTURES, *_SUFFIXES.values())):
+        return sources.tasks(sources.targets(out, sources.own_suffix), fps)
+    if out.suffix.lower() in (".gif", ".apng") or (fps and len(sources.files) > 1):
+        return [sources.as_frames(single_target(out, 1, _PICTURES), fps)]
+    return sources.tasks([single_target(out, len(sources.files), _PICTURES)], fps)
 
 
 def _report(outcome: "Outcome") -> str:
     summary = outcome.summary
     error = "exact" if summary["psnr"] is None else f"PSNR {summary['psnr']:.2f} dB"
+    frames = f"{summary['frames']} frames, " if summary.get("frames", 1) > 1 else ""
     return (
-        f"{outcome.path} -> {outcome.output or 'stdout'}: {summary['c']} "
+        f"{outcome.path} -> {outcome.output or 'stdout'}: {frames}{summary['c']} "
         f"color{'s' * (summary['c'] > 1)}, {error}, quality {summary['quality']}, "
         f"{summary['bytes']:,} bytes (was {summary['input_bytes']:,})"
     )

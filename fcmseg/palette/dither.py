@@ -8,13 +8,13 @@ import numpy as np
 from fcmseg.base.image import Array
 from fcmseg.base.jit import kernel, lean_routine
 from fcmseg.base.parallel import blocks, map_blocks
-from fcmseg.palette.histogram import with_channels
 from fcmseg.palette.spaces import to_points
 
 _STRIP_ROWS = 128
 _LEAD_IN = 8  # Rows run above a strip and thrown away, so that no seam shows where it begins.
 _BARRED = 1e6  # Above any squared distance between two colors.
 _OPAQUE, _ANY = -2, -1  # Which entries a color may take, unless it is given one outright.
+_EDGE = 7.0  # A step in a point's opacity, about 8 levels, that marks an outline and not a shadow.
 _UNSEEN = 0.7  # An error of this many levels is not worth the bytes that its dots cost.
 
 
@@ -40,15 +40,12 @@ class Diffusion(NamedTuple):
         return cls(amount, max(32.0, 0.6 * float(np.where(gaps, gaps, 441).min(axis=1).max())))
 
 
-def diffuse(
-    index: Array, colors: Array, labels: Array, palette: Array, how: Diffusion
-) -> tuple[Array, float]:
-    """Return each pixel's palette entry, and the sum of their `squared_errors`.
+def diffuse(index: Array, colors: Array, labels: Array, palette: Array, how: Diffusion) -> Array:
+    """Return each pixel's palette entry.
 
-    `index` holds a pixel's row of `colors`, and `labels` each row's nearest entry. Colors that the
-    palette holds exactly stay as they are, so flat areas and full transparency get no speckles.
+    `index` holds a pixel's row of the RGBA `colors`, and `labels` each row's nearest entry. Colors
+    that the palette holds exactly stay so: flat areas and full transparency get no speckles.
     """
-    colors, palette = with_channels(colors, 4), with_channels(palette, 4)
     points = to_points(colors, "rgb")  # The eye blends dots linearly; the other spaces are bent.
     entries = np.ascontiguousarray(to_points(palette, "rgb").T)
     exact = colors.view(np.uint32)[:, 0] == palette.view(np.uint32)[labels, 0]
@@ -57,16 +54,23 @@ def diffuse(
     costs[_OPAQUE, palette[:, 3] < 255] = _BARRED
     out = np.empty(index.shape, np.uint8)
 
-    def run(rows: slice) -> float:
+    def run(rows: slice) -> None:
         lead_in = min(rows.start, _LEAD_IN)
         source = np.ascontiguousarray(index[rows.start - lead_in : rows.stop], np.uint32)
         pending = np.zeros((2, index.shape[1] + 2, 4), np.float32)
-        strip, errors = np.empty(source.shape, np.uint8), np.zeros(len(source))
-        _diffuse(source, points, rules, entries, costs, *how, pending, strip, errors)
+        strip = np.empty(source.shape, np.uint8)
+        _diffuse(source, points, rules, entries, costs, *how, pending, strip)
         out[rows] = strip[lead_in:]
-        return float(errors[lead_in:].sum()) / 3
 
-    return out, sum(map_blocks(run, blocks(len(index), _STRIP_ROWS)))
+    map_blocks(run, blocks(len(index), _STRIP_ROWS))
+    return out
+
+
+@lean_routine
+def share_passed(squared: np.float32, carried: float, cap: float) -> np.float32:
+    """A sixteenth of the share that is passed on of an error with this square."""
+    size = np.sqrt(squared + 1e-9)
+    return np.float32(carried / 16 * min(max(size - _UNSEEN, 0.0), cap) / size)
 
 
 @lean_routine
@@ -81,6 +85,18 @@ def _nearest_entry(p0: float, p1: float, p2: float, p3: float, entries: Array, c
     return int(best & 255)
 
 
+@lean_routine
+def _is_outline(index: Array, points: Array, y: int, x: int) -> bool:
+    """An edge is too thin for dots to blend: they would only make it ragged."""
+    height, width = index.shape
+    here = points[index[y, x], 3]
+    for near_y, near_x in ((y - 1, x), (y + 1, x), (y, x - 1), (y, x + 1)):
+        inside = 0 <= near_y < height and 0 <= near_x < width
+        if inside and abs(points[index[near_y, near_x], 3] - here) > _EDGE:
+            return True
+    return False
+
+
 @kernel
 def _diffuse(
     index: Array,
@@ -92,7 +108,6 @@ def _diffuse(
     cap: float,
     pending: Array,
     out: Array,
-    errors: Array,
 ) -> None:
     height, width = index.shape
     for y in range(height):
@@ -107,21 +122,21 @@ def _diffuse(
             if rules[row] >= 0:
                 out[y, x] = rules[row]
                 continue
+            if rules[row] == _ANY and _is_outline(index, points, y, x):
+                p0, p1, p2, p3 = points[row, 0], points[row, 1], points[row, 2], points[row, 3]
+                out[y, x] = _nearest_entry(p0, p1, p2, p3, entries, costs[_ANY])
+                continue
             for k in range(4):
                 here[at, k] += points[row, k]
             entry = _nearest_entry(
                 here[at, 0], here[at, 1], here[at, 2], here[at, 3], entries, costs[rules[row]]
             )
             out[y, x] = entry
-            squared = missed = np.float32(0)
+            squared = np.float32(0)
             for k in range(4):
                 here[at, k] -= entries[k, entry]
                 squared += here[at, k] * here[at, k]
-                gap = points[row, k] - entries[k, entry]
-                missed += gap * gap
-            errors[y] += missed
-            size = np.sqrt(squared + 1e-9)
-            share = np.float32(carried / 16 * min(max(size - _UNSEEN, 0.0), cap) / size)
+            share = share_passed(squared, carried, cap)
             for k in range(4):
                 error = here[at, k] * share
                 here[at + step, k] += error * np.float32(7)

@@ -7,7 +7,7 @@ from fcmseg.palette.cells import Cells, pool
 from fcmseg.palette.histogram import Histogram, with_channels
 from fcmseg.palette.match import match_colors, nearest, squared_errors
 from fcmseg.palette.opacity import SOLID
-from fcmseg.palette.spaces import Space, to_colors, to_points
+from fcmseg.palette.spaces import Space, opacity_at, to_colors, to_points
 from fcmseg.palette.splits import split_centers
 from fcmseg.palette.swaps import rescue_details, reseat_centers
 
@@ -21,6 +21,7 @@ _SEARCH_WORK, _SHARPEN_WORK = 1 << 20, 1 << 20
 _MAX_ROUNDS = 16
 _PIXELS_A_ROUND = 64  # For each center. Else the search would take most of a small picture's time.
 _REACH = 0.5  # Divided by c: how much wider a palette is made for dithering.
+_FURTHEST = 0.6  # Of a cluster's spread.
 _ALL_FLATS_FROM = 16
 
 
@@ -71,14 +72,23 @@ def _fit_rest(
     centers = rescue_details(coarse, centers, len(held), favor=space != "rgb")
     centers = fine.settle(centers, len(held), _M, _FINE_PASSES)
     centers = fine.settle(centers, len(held), 1.0, _HARD_PASSES)  # A pixel gets one entry only.
-    if dither:  # Dots mix only what lies between them, so the palette must reach further out.
-        middle = np.average(coarse.points[:, :3], axis=0, weights=coarse.weights)
-        centers[len(held) :, :3] += (centers[len(held) :, :3] - middle) * (dither * _REACH / c)
+    if dither:
+        centers[len(held) :, :3] += _outward(coarse, centers, dither * _REACH / c)[len(held) :]
 
     palette = to_colors(centers, space)
     if histogram.channels == 4 or len(histogram.flat):
         _snap(palette, histogram, weights, nearest(points, centers))
     return palette[len(held) :]
+
+
+def _outward(cells: Cells, centers: Array, share: float) -> Array:
+    """Dots mix only what lies between them, so centers move out, but not from their own colors."""
+    labels, errors, _ = cells.two_nearest(centers)
+    masses = np.bincount(labels, cells.weights, len(centers)) + 1e-9
+    spreads = np.sqrt(np.bincount(labels, errors * cells.weights, len(centers)) / masses)
+    away = centers[:, :3] - np.average(cells.points[:, :3], axis=0, weights=cells.weights)
+    shares = np.minimum(share, _FURTHEST * spreads / (np.linalg.norm(away, axis=1) + 1e-9))
+    return away * (shares * opacity_at(centers) ** 4)[:, None]  # A faint color would change hue.
 
 
 def _snap(palette: Array, histogram: Histogram, weights: Array, labels: Array) -> None:

@@ -1,13 +1,14 @@
 """A picture's distinct colors, how often each occurs, and which of them fill flat areas."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from fcmseg.base.errors import InputError
-from fcmseg.base.image import Array, Image
+from fcmseg.base.image import Array, Image, Mask
 from fcmseg.features.distinct import tabulate
 from fcmseg.load import load_image
 from fcmseg.load.arrays import as_numbers
@@ -17,6 +18,8 @@ from fcmseg.maps.layout import TableLayout
 MAX_COLORS = 256  # In a palette.
 _FLAT_SHARE = 0.01
 _SAMPLED_ROWS = 128
+_MERGED_AT_ONCE = 8
+_BRIGHTEST_FLOAT = 2  # A float photo in 0–1 has few values above this.
 _STEP = 2  # Levels between the bands of a gradient.
 
 
@@ -25,13 +28,15 @@ class Histogram:
     """`colors` is uint8: RGBA if any pixel is less than opaque, else RGB.
 
     Fully transparent pixels are only counted, in `clear`. `flat` holds the rows of colors that
-    cover a hundredth of the picture or more in even areas, largest first.
+    cover a hundredth of the picture or more in even areas, largest first. `steps` is about how
+    many pixels differ from the one to their left.
     """
 
     colors: Array
     counts: Array
     flat: Array
     clear: int
+    steps: int
 
     @property
     def channels(self) -> int:
@@ -51,23 +56,51 @@ def load_picture(source: Any) -> Image:
     return load_image(values)
 
 
+def load_frame(source: Any) -> Array:
+    """A picture as a viewer shows it: uint8 RGB, or RGBA with nothing but zeros where hidden."""
+    image = load_picture(source)
+    pixels = _shown_levels(image)
+    if image.channels == 1:
+        pixels = pixels.repeat(3, axis=2)
+    if image.alpha is None and image.valid is None:
+        return pixels
+    pixels = with_channels(pixels, 4)
+    if image.alpha is not None:
+        pixels[..., 3] = image.alpha
+    if image.valid is not None:
+        pixels.view(np.uint32)[~image.valid] = 0
+    return pixels
+
+
 def count_colors(image: Image) -> tuple[Histogram, TableLayout]:
     """Count a picture's colors as a viewer shows them, and note where each lies."""
-    if len(image.shape) != 2 or image.channels not in (1, 3) or image.kind == "scan":
-        shape = image.shape if image.channels == 1 else image.data.shape
-        raise InputError(
-            f"only a grey or color picture has a palette, and this is {describe_shape(shape)} "
-            f"{image.data.dtype}; a color picture is height×width×3 or 4, with levels from 0 to 255"
-        )
     pixels = _shown_levels(image)
-    if image.alpha is not None:
-        pixels = np.dstack([pixels, image.alpha])
-    colors, layout = tabulate(pixels, image.valid)
-    if image.channels == 1:
+    return _count(pixels if image.alpha is None else np.dstack([pixels, image.alpha]), image.valid)
+
+
+def count_pixels(pixels: Array) -> tuple[Histogram, TableLayout]:
+    """As `count_colors`, for a frame."""
+    return _count(pixels, pixels[..., 3] > 0 if pixels.shape[2] == 4 else None)
+
+
+def _count(pixels: Array, visible: Mask | None) -> tuple[Histogram, TableLayout]:
+    colors, layout = tabulate(pixels, visible)
+    if pixels.shape[2] < 3:
         colors = colors[:, [0, 0, *range(colors.shape[1])]]
     clear = layout.index.size - int(layout.counts.sum())
-    colors = with_channels(colors, 4 if clear else colors.shape[1])
-    return Histogram(colors, layout.counts, _flat_rows(colors, layout), clear), layout
+    colors = with_channels(colors, 4 if clear or (colors[:, 3:] < 255).any() else 3)
+    sample = layout.index[:: max(1, len(pixels) // _SAMPLED_ROWS)]
+    steps = np.count_nonzero(sample[:, 1:] != sample[:, :-1]) * len(pixels) // len(sample)
+    return Histogram(colors, layout.counts, _flat_rows(colors, layout), clear, int(steps)), layout
+
+
+def merge_all(histograms: Iterable[Histogram]) -> Histogram:
+    """As `merge`, holding only a few at a time."""
+    coming = iter(histograms)
+    total: list[Histogram] = []
+    while few := list(islice(coming, _MERGED_AT_ONCE)):
+        total = [merge(total + few)]
+    return total[0]
 
 
 def merge(histograms: Sequence[Histogram]) -> Histogram:
@@ -81,24 +114,51 @@ def merge(histograms: Sequence[Histogram]) -> Histogram:
     counts = np.bincount(rows, counts)
     flats = [rows[start + part.flat] for start, part in zip(starts, histograms, strict=True)]
     flat = _largest_first(np.unique(np.concatenate(flats)), counts)
-    return Histogram(colors, counts, flat, sum(part.clear for part in histograms))
+    clear, steps = sum(part.clear for part in histograms), max(part.steps for part in histograms)
+    return Histogram(colors, counts, flat, clear, steps)
 
 
 def with_channels(colors: Array, channels: int) -> Array:
-    """Colors with the opacity left off, or with full opacity added where they have none."""
-    if colors.shape[1] >= channels:
-        return np.ascontiguousarray(colors[:, :channels])
-    return np.hstack([colors, np.full((len(colors), 1), 255, np.uint8)])
+    """Colors or pixels with the opacity left off, or with full opacity added if they have none."""
+    if colors.shape[-1] == channels:
+        return np.ascontiguousarray(colors)
+    changed = np.full((*colors.shape[:-1], channels), 255, np.uint8)
+    for channel in range(3):
+        changed[..., channel] = colors[..., channel]
+    return changed
 
 
 def _shown_levels(image: Image) -> Array:
+    if len(image.shape) != 2 or image.channels not in (1, 3) or image.kind == "scan":
+        shape = image.shape if image.channels == 1 else image.data.shape
+        raise InputError(
+            f"only a grey or color picture has a palette, and this is {describe_shape(shape)} "
+            f"{image.data.dtype}; a color picture is height×width×3 or 4, with levels from 0 to 255"
+        )
     if image.data.dtype == np.uint8:
         return image.data
-    shown = image.data if image.valid is None or image.value_range else image.data[image.valid]
-    black, white = image.value_range or (shown.min().item(), shown.max().item())
+    black, white = _black_and_white(image)
     levels = np.subtract(image.data, black, dtype=np.result_type(image.data, np.float32))
     levels *= 255 / ((white - black) or 1)
     return np.rint(np.nan_to_num(levels, copy=False).clip(0, 255, out=levels)).astype(np.uint8)
+
+
+def _black_and_white(image: Image) -> tuple[float, float]:
+    """By the type, however dark or pale the picture is. Only what no viewer shows is stretched.
+
+    Floats run to 1, or to 255 where most of them are too large for that. Strays do not count.
+    """
+    if image.data.dtype == np.uint16:
+        return 0, 65535
+    values = image.data.ravel() if image.valid is None else image.data[image.valid].ravel()
+    if values.dtype.kind == "f":
+        sample = values[:: values.size // 10**5 | 1]
+        lit = sample[sample != 0]
+        low, middle, high = np.quantile(lit, [0.05, 0.5, 0.95]) if lit.size else (0, 0, 0)
+        white = 1 if middle <= _BRIGHTEST_FLOAT else 255
+        if low > -white / 4 and (white == 1 or high < 1.25 * white):
+            return 0, white
+    return image.value_range or (values.min().item(), values.max().item())
 
 
 def _flat_rows(colors: Array, layout: TableLayout) -> Array:

@@ -9,10 +9,6 @@ from fcmseg.engine.clusters import Clusters
 from fcmseg.palette.histogram import Histogram, with_channels
 from fcmseg.palette.spaces import Space, to_points
 
-# PSNR against pngquant's scale of quality, read off its own reports on photos.
-_PSNRS = 21, 25, 28, 29.5, 31, 33, 35, 38, 40.3, 43, 48, 56
-_QUALITIES = 0, 2, 9, 16, 35, 58, 70, 84, 90, 94.5, 98, 99
-
 
 def nearest(points: Array, centers: Array) -> Array:
     return Clusters(m=1.0, centers=np.array(centers, np.float64, order="C")).predict(points)
@@ -45,14 +41,5 @@ def squared_errors(colors: Array, matched: Array) -> Array:
     return np.einsum("ij,ij->i", gaps, gaps) / 3
 
 
-def mean_squared_error(colors: Array, counts: Array, matched: Array) -> float:
-    return float((squared_errors(colors, matched) * counts).sum() / (counts.sum() or 1))
-
-
 def psnr(error: float) -> float:
     return 10 * math.log10(255**2 / error) if error else math.inf
-
-
-def quality_of(error: float) -> int:
-    """From 0 to 100, which only an exact copy gets."""
-    return int(np.interp(psnr(error), _PSNRS, _QUALITIES)) + (not error)

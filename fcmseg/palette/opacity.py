@@ -35,5 +35,10 @@ def as_matched(histogram: Histogram, palette: Array) -> Array:
     """
     colors = with_channels(histogram.colors, palette.shape[1])
     if palette.shape[1] == 4 and np.isin(palette[:, 3], (0, 255)).all():
-        return np.where(colors[:, 3:] < 128, CLEAR, colors | SOLID)
+        return all_or_nothing(colors)
     return colors
+
+
+def all_or_nothing(colors: Array) -> Array:
+    """RGBA colors or pixels, of which those under half opacity vanish and the others are opaque."""
+    return np.where(colors[..., 3:] < 128, CLEAR, colors | SOLID)

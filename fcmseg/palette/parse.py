@@ -118,6 +118,7 @@ def _listed_colors(text: str) -> Iterator[Color]:
     """Read colors line by line. Titles and a table's header may stand before the first."""
     heading, lines = text.lstrip().lower(), text.rstrip().splitlines()
     numbers_only = heading.startswith(("gimp palette", "jasc-pal"))
+    channels = 4 if re.search(r"^channels:\s*rgba", heading, re.M) else 3  # As Aseprite has it.
     opacity_first = heading.startswith((";paint.net", "; paint.net"))
     begun, read_row = False, None
     for number, line in enumerate(lines, 1):
@@ -128,7 +129,7 @@ def _listed_colors(text: str) -> Iterator[Color]:
         if numbers_only:
             if words[0][0] == "#" or not (begun or (len(words) > 2 and words[0].isdecimal())):
                 continue
-            found = [[_as_number(word) for word in words[:3]]]
+            found = [[_as_number(word) for word in words[:channels]]]
         elif opacity_first:
             found = [words[0][2:] + words[0][:2]]
         elif read_row:

@@ -15,6 +15,7 @@ from PIL.Image import Image as PillowImage
 from fcmseg.base.errors import InputError, OptionError
 from fcmseg.base.image import Array
 from fcmseg.base.parsing import check_number
+from fcmseg.palette.compact import DEFAULT_STRENGTH, expected_growth
 from fcmseg.palette.fit import distinct_colors, fit_palette
 from fcmseg.palette.histogram import (
     MAX_COLORS,
@@ -23,24 +24,30 @@ from fcmseg.palette.histogram import (
     load_picture,
     with_channels,
 )
-from fcmseg.palette.match import match_colors, mean_squared_error, quality_of
+from fcmseg.palette.match import match_colors, squared_errors
 from fcmseg.palette.opacity import CLEAR
 from fcmseg.palette.parse import TEXT_SUFFIXES, parse_color, read_colors
+from fcmseg.palette.quality import reaches
 from fcmseg.palette.spaces import Space
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PalettePlan:
-    """Checked options. `pins` and a given `palette` are RGBA rows."""
+    """Checked options. `pins` and a given `palette` are RGBA rows.
+
+    `dropped_bits` is how many of each fitted level's lowest bits a display will leave off.
+    """
 
     c: int
     space: Space
     dither: float
+    compact: float
     quality: tuple[int, int]
     pins: Array
     palette: Array | None
     seed: int
     fitted: bool = True
+    dropped_bits: int = 0
 
 
 def plan_palette(
@@ -50,15 +57,14 @@ def plan_palette(
     seed: int,
     *,
     dither: float = 0.0,
+    compact: float = 0.0,
     quality: Any = (0, 100),
     palette: Any = None,
     fewest: int = 2,
 ) -> PalettePlan:
     """Check the options of `quantize`, and read the colors among them."""
     check_number("c", c, int, fewest, MAX_COLORS)
-    check_number(
-        "dither", int(dither) if isinstance(dither, bool | np.bool_) else dither, float, 0, 1
-    )
+    dither, compact = _amount("dither", dither, 1), _amount("compact", compact, DEFAULT_STRENGTH)
     check_number("seed", seed, int, 0)
     if space not in get_args(Space):
         raise OptionError(f"space must be one of {', '.join(get_args(Space))}, not {space!r}")
@@ -76,7 +82,8 @@ def plan_palette(
     plan = PalettePlan(
         c=int(c),
         space=space,
-        dither=float(dither),
+        dither=dither,
+        compact=compact,
         quality=quality,
         pins=pins,
         palette=None,
@@ -97,19 +104,14 @@ def choose_palette(histogram: Histogram, plan: PalettePlan) -> Array:
 
     @cache
     def fitted(c: int) -> Array:
-        return fit_palette(
-            histogram,
-            c,
-            plan.space,
-            with_channels(held, histogram.channels),
-            plan.seed,
-            plan.dither,
-        )
+        pins = with_channels(held, histogram.channels)
+        palette = fit_palette(histogram, c, plan.space, pins, plan.seed, plan.dither)
+        return _posterized(palette, plan.dropped_bits) if plan.dropped_bits else palette
 
     def suffices(c: int) -> bool:
         matched = fitted(c)[match_colors(histogram.colors, fitted(c), plan.space)]
-        error = mean_squared_error(histogram.colors, histogram.counts, matched)
-        return quality_of(error) >= plan.quality[1]
+        errors = squared_errors(histogram.colors, matched) * expected_growth(plan.compact)
+        return reaches(histogram, errors, plan.quality[1])
 
     if plan.quality[1] == 100 or not suffices(plan.c):
         return fitted(plan.c)
@@ -120,6 +122,18 @@ def choose_palette(histogram: Histogram, plan: PalettePlan) -> Array:
 def share_palette(histogram: Histogram, plan: PalettePlan) -> PalettePlan:
     """The plan that gives every picture the palette of `histogram`."""
     return replace(plan, palette=with_channels(choose_palette(histogram, plan), 4))
+
+
+def _amount(name: str, value: Any, when_on: float) -> float:
+    amount = when_on * bool(value) if isinstance(value, bool | np.bool_) else value
+    check_number(name, amount, float, 0, 1)
+    return float(amount)
+
+
+def _posterized(palette: Array, bits: int) -> Array:
+    """The low bits repeat the high ones, so that black, white and full opacity stay as they are."""
+    palette = palette >> bits << bits | palette >> (8 - bits)
+    return distinct_colors(np.where(palette[:, 3:].all(axis=1, keepdims=True), palette, 0))
 
 
 def _as_colors(colors: Any) -> Array:

@@ -1,23 +1,28 @@
 """Reduce a picture to a palette: count its colors, choose a palette, give each pixel an entry."""
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, get_args
 
 import numpy as np
+from PIL.Image import Image as PillowImage
 
-from fcmseg.base.errors import InputError
+from fcmseg.base.errors import OptionError
 from fcmseg.base.image import Array, Image
 from fcmseg.base.lazy import cached
+from fcmseg.base.options import check_number
 from fcmseg.base.parallel import limits
-from fcmseg.maps.layout import TableLayout
-from fcmseg.palette.dither import Diffusion, diffuse
-from fcmseg.palette.histogram import MAX_COLORS, Histogram, count_colors, load_picture, merge
-from fcmseg.palette.match import match_colors, mean_squared_error, psnr, quality_of, shares_of
-from fcmseg.palette.opacity import SOLID, as_matched, with_room_for_clear
-from fcmseg.palette.plan import PalettePlan, choose_palette, plan_palette
+from fcmseg.load.animation import Animation, join_frames, open_animation
+from fcmseg.palette.animation import Animated, reduce_frames
+from fcmseg.palette.compact import Format
+from fcmseg.palette.histogram import MAX_COLORS, count_colors, load_picture
+from fcmseg.palette.painting import Painter
+from fcmseg.palette.plan import PalettePlan, plan_palette
 from fcmseg.palette.spaces import Space
-from fcmseg.write.png import encode_png
+from fcmseg.write.png import encode_gray, encode_png
+
+_SLOWEST, _FASTEST = 0.01, 100  # Frames a second.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -36,7 +41,7 @@ class Quantized:
     psnr
         In dB, over the visible pixels; infinite for an exact copy.
     quality
-        The palette's error before dithering on pngquant's scale, from 0 to 100.
+        The error on pngquant's scale, from 0 to 100. With dithering, that of the palette alone.
     notes
         What is worth knowing about how the picture was read and reduced.
     """
@@ -47,6 +52,7 @@ class Quantized:
     psnr: float
     quality: int
     notes: tuple[str, ...] = ()
+    _plan: PalettePlan | None = None
 
     @cached
     def image(self) -> Array:
@@ -54,8 +60,18 @@ class Quantized:
         return self.palette.take(self.indices, axis=0)
 
     def to_png(self) -> bytes:
-        """Return an indexed PNG at the smallest bit depth that serves, with no metadata."""
-        return encode_png(self.indices, palette=self.palette, small=True)
+        """Return an indexed PNG at the smallest bit depth that serves, with no metadata.
+
+        An exact copy of a gray picture is stored as gray where that is smaller.
+        """
+        plan = self._plan
+        thorough = bool(plan and (plan.compact or plan.quality[1] < 100))
+        files = [encode_png(self.indices, palette=self.palette, small=True, thorough=thorough)]
+        is_gray = (self.palette[:, :3] == self.palette[:, :1]).all()
+        is_own = plan and plan.palette is None and not len(plan.pins)
+        if is_gray and is_own and self.quality == 100 and len(self.palette) > 16:
+            files.append(encode_gray(self.palette[:, 2:].take(self.indices, axis=0)))
+        return min(files, key=len)
 
     def __repr__(self) -> str:
         return f"Quantized(shape={self.indices.shape}, c={len(self.palette)}, psnr={self.psnr:.2f})"
@@ -67,13 +83,16 @@ def quantize(
     *,
     space: Space = "balanced",
     dither: float = 0.0,
+    compact: float = 0.0,
     quality: tuple[int, int] = (0, 100),
     palette: Any = None,
     pin: Sequence[Any] | str = (),
+    fps: float | None = None,
+    format: Format | None = None,
     seed: int = 0,
     threads: int | None = None,
-) -> Quantized:
-    """Reduce a picture to at most `c` colors.
+) -> Quantized | Animated:
+    """Reduce a picture or an animation to at most `c` colors.
 
     A picture with no more than `c` colors comes back exact.
 
@@ -81,6 +100,7 @@ def quantize(
     ----------
     source
         A path, the bytes of a picture file, a Pillow image, or a grey, RGB or RGBA array.
+        An animation, a list of any of these or a 4-D array gives an `Animated`.
     c
         The most colors, from 2 to 256. Full transparency takes one of them.
     space
@@ -88,14 +108,20 @@ def quantize(
         or "balanced", which does well on both.
     dither
         How much of each pixel's error is passed on to its neighbors, from 0 to 1 (or True).
+    compact
+        How much error to accept for a smaller file, from 0 to 1. True is 0.5.
     quality
-        The least and the most, from 0 to 100. The palette has the fewest colors that reach the
-        most, and below the least an `InputError` is raised.
+        The least and the most, from 0 to 100. The palette has the fewest colors that match
+        pngquant at the most, and below the least an `InputError` is raised.
     palette
         Colors to use in place of fitted ones: hex codes, rows of 0-255, the path of a palette
         file, or a picture in any form that `source` takes.
     pin
         Colors that the palette must hold exactly.
+    fps
+        Frames a second. By default an animation keeps its timing, and pictures last 0.1 s each.
+    format
+        "gif" or "png": the file that is made. By default only an animated GIF gives a GIF.
     seed
         Seeds the search for a better palette.
     threads
@@ -108,69 +134,40 @@ def quantize(
     [[0, 0, 0], [255, 255, 255]]
     """
     with limits(threads):
-        plan = plan_palette(c, space, pin, seed, dither=dither, quality=quality, palette=palette)
-        return reduce_colors(load_picture(source), plan)
+        plan = plan_palette(
+            c, space, pin, seed, dither=dither, compact=compact, quality=quality, palette=palette
+        )
+        if format not in (None, *get_args(Format)):
+            raise OptionError(f"format must be png or gif, not {format!r}")
+        check_fps(fps)
+        animation = join_frames(source) if _is_several(source) else as_animation(source, format)
+        if animation is None:
+            return reduce_colors(load_picture(source), plan)
+        return reduce_frames(animation.at(fps), plan, format)
+
+
+def check_fps(fps: float | None) -> None:
+    if fps is not None:
+        check_number("fps", fps, float, _SLOWEST, _FASTEST)
+
+
+def as_animation(source: Any, format: Format | None) -> Animation | None:
+    """None for a still picture, unless it is to become a GIF."""
+    return join_frames([source]) if format == "gif" else open_animation(source)
 
 
 def reduce_colors(image: Image, plan: PalettePlan) -> Quantized:
     histogram, layout = count_colors(image)
-    notes: tuple[str, ...]
-    if plan.palette is None:
-        palette, notes = choose_palette(histogram, plan), ()
-    else:
-        palette, notes = with_room_for_clear(plan.palette, histogram, plan.space)
-    colors = as_matched(histogram, palette)
-    labels = match_colors(colors, palette, plan.space)
-    error = mean_squared_error(histogram.colors, histogram.counts, palette[labels])
-    quality = quality_of(error)
-    if quality < plan.quality[0]:
-        raise InputError(
-            f"{len(palette)} colors reach quality {quality}, below the least of {plan.quality[0]}: "
-            "allow more colors or a lower quality"
-        )
-    indices, error = _paint(layout, colors, labels, palette, plan, error)
-    return Quantized(
-        palette=palette,
-        indices=indices,
-        shares=shares_of(labels, histogram, palette),
-        psnr=psnr(error),
-        quality=quality,
-        notes=image.notes + notes,
-    )
+    painter = Painter.choose(histogram, plan)
+    indices, figures = painter.paint(lambda painter: painter.still(layout))
+    return Quantized(**figures, indices=indices, notes=image.notes + painter.notes, _plan=plan)
 
 
-def main_colors(histogram: Histogram, plan: PalettePlan) -> tuple[Array, Array]:
-    """A designer's palette: opaque colors and their shares, largest first.
-
-    A pixel counts by its opacity, so that a logo's soft edge takes no entry.
-    """
-    if not len(histogram.colors):
-        raise InputError("the picture is fully transparent, so it has no colors")
-    if histogram.channels == 4:
-        counts = histogram.counts * histogram.colors[:, 3] / 255
-        histogram = merge([Histogram(histogram.colors[:, :3], counts, histogram.flat, 0)])
-    palette = choose_palette(histogram, replace(plan, pins=plan.pins | SOLID))
-    shares = shares_of(match_colors(histogram.colors, palette, plan.space), histogram, palette)
-    order = np.argsort(-shares, kind="stable")
-    return palette[order], shares[order]
-
-
-def _paint(
-    layout: TableLayout,
-    colors: Array,
-    labels: Array,
-    palette: Array,
-    plan: PalettePlan,
-    error: float,
-) -> tuple[Array, float]:
-    clear = np.uint8(palette[:, 3].argmin() if palette.shape[1] == 4 else 0)
-    if plan.dither and error:
-        if plan.fitted:
-            how = Diffusion.for_fitted(plan.dither, error)
-        else:
-            how = Diffusion.for_given(plan.dither, palette)
-        rows = np.concatenate([palette[clear][None], colors])
-        indices, summed = diffuse(layout.index, rows, np.append(clear, labels), palette, how)
-        return indices, summed / layout.counts.sum()
-    indices = layout.paint(labels.astype(np.uint8) ^ clear)  # It paints 0 outside.
-    return np.ascontiguousarray(indices ^ clear if clear else indices), error
+def _is_several(source: Any) -> bool:
+    """Whether these are frames, and not the rows of one picture."""
+    if isinstance(source, np.ndarray):
+        return source.ndim == 4 and source.shape[3] in (3, 4) and source.size > 0
+    first = source[0] if isinstance(source, list | tuple) and source else None
+    if isinstance(first, np.ndarray):
+        return first.ndim == 3 or (first.ndim == 2 and first.shape[1] > 4)
+    return isinstance(first, str | os.PathLike | bytes | PillowImage)

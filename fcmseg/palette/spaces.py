@@ -50,6 +50,11 @@ def to_colors(points: Array, space: Space) -> Array:
     return np.rint(levels.clip(0, 255)).astype(np.uint8)
 
 
+def opacity_at(points: Array) -> Array:
+    """From 0 to 1."""
+    return points[:, 3] / _OPACITY_SCALE if points.shape[1] == 4 else np.ones(len(points))
+
+
 def _forward(rgb: Array, space: Space) -> Array:
     if space == "rgb":
         return rgb.astype(np.float32)

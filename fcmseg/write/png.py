@@ -4,7 +4,10 @@ General encoders spend most of their time choosing filters and running zlib. Her
 fixed, and faster deflate libraries do the rest.
 """
 
+import io
 import struct
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import imagecodecs
 import numpy as np
@@ -12,19 +15,22 @@ from isal import isal_zlib
 
 from fcmseg.base.image import Array
 from fcmseg.base.parallel import blocks, map_blocks
+from fcmseg.load.animation_parts import PNG_SIGNATURE, png_chunk, png_chunks
 
-_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # By channel count.
 _INDEXED = 3
 _NO_FILTER, _UP_FILTER = 0, 2
 _ZLIB_HEADER = b"\x78\x01"
+_HEADER_BYTES = 33
 _STRIP_BYTES = 1 << 20
 _CHUNK_BYTES = 1 << 30
 _ICON_BYTES, _SCREEN_BYTES = 1 << 18, 1 << 21
 _REPETITIVE = 5  # The ratio that the quickest compression reaches on artwork.
 
 
-def encode_png(pixels: Array, *, palette: Array | None = None, small: bool = False) -> bytes:
+def encode_png(
+    pixels: Array, *, palette: Array | None = None, small: bool = False, thorough: bool = False
+) -> bytes:
     """Encode a picture. The bytes do not depend on the thread count.
 
     Parameters
@@ -36,51 +42,97 @@ def encode_png(pixels: Array, *, palette: Array | None = None, small: bool = Fal
         uint8 colors, shaped `(c, 3)` or `(c, 4)`, at most 256. Indices take as few bits as serve.
     small
         Take several times as long for a smaller file.
+    thorough
+        With `small`, take a few times as long again for a few percent, unless it is very large.
     """
-    if palette is None:
-        if pixels.dtype not in (np.uint8, np.uint16):
-            raise TypeError(f"a PNG holds uint8 or uint16, not {pixels.dtype}")
-        depth, color_type = 8 * pixels.itemsize, _COLOR_TYPES[np.atleast_3d(pixels).shape[2]]
-        tables = []
-    else:
-        if not 1 <= len(palette) <= 256:
-            raise ValueError(f"a PNG's palette holds 1 to 256 colors, not {len(palette)}")
-        depth, color_type = next(d for d in (1, 2, 4, 8) if len(palette) <= 1 << d), _INDEXED
-        tables = _palette_chunks(palette)
+    if palette is not None:
+        stream = encode_indices(pixels, len(palette), small=small, thorough=thorough)
+        return _file(indexed_header(pixels.shape, palette), stream)
+    if pixels.dtype not in (np.uint8, np.uint16):
+        raise TypeError(f"a PNG holds uint8 or uint16, not {pixels.dtype}")
+    fill = partial(_filter_rows, pixels)
+    stream = _deflate(len(pixels), pixels[0].nbytes, fill, small, thorough)
+    return _file(_plain_header(pixels), stream)
 
-    height, width = pixels.shape[:2]
-    row_bytes = -(-pixels[0].size * depth // 8)
+
+def encode_gray(pixels: Array) -> bytes:
+    """A small file of uint8 gray levels, and opacity if any, shaped `(height, width, 1 or 2)`.
+
+    Here the best filter for each row repays its cost, so libpng chooses it.
+    """
+    stored = imagecodecs.png_encode(pixels, 0, filter=imagecodecs.PNG.FILTER.ALL)
+    chunks = png_chunks(io.BytesIO(stored))
+    rows = isal_zlib.decompress(b"".join(data for name, data in chunks if name == b"IDAT"))
+    lines = np.frombuffer(rows, np.uint8).reshape(len(pixels), -1)
+    return _file(_plain_header(pixels), _deflate_tightly(lines, thorough=True))
+
+
+def index_depth(colors: int) -> int:
+    """The bits that an index into so many colors takes."""
+    if not 1 <= colors <= 256:
+        raise ValueError(f"a PNG's palette holds 1 to 256 colors, not {colors}")
+    return next(depth for depth in (1, 2, 4, 8) if colors <= 1 << depth)
+
+
+def indexed_header(shape: tuple[int, ...], palette: Array) -> bytes:
+    """The start of an indexed PNG, up to its pixels."""
+    return _header(shape, index_depth(len(palette)), _INDEXED) + b"".join(_palette_chunks(palette))
+
+
+def encode_indices(
+    indices: Array, colors: int, *, small: bool = True, thorough: bool = False
+) -> bytes:
+    """The compressed pixels of an indexed PNG."""
+    depth = index_depth(colors)
+
+    def fill(strip: slice, lines: Array) -> None:
+        _pack_indices(indices[strip], depth, lines)
+
+    return _deflate(len(indices), -(-indices.shape[1] * depth // 8), fill, small, thorough)
+
+
+def with_chunks(png: bytes, chunks: Iterable[tuple[bytes, bytes]]) -> bytes:
+    """One of this module's files with further chunks, each a name and its content."""
+    added = b"".join(png_chunk(*chunk) for chunk in chunks)
+    return png[:_HEADER_BYTES] + added + png[_HEADER_BYTES:]
+
+
+def _plain_header(pixels: Array) -> bytes:
+    return _header(pixels.shape, 8 * pixels.itemsize, _COLOR_TYPES[np.atleast_3d(pixels).shape[2]])
+
+
+def _header(shape: tuple[int, ...], depth: int, color_type: int) -> bytes:
+    fields = struct.pack(">IIBBBBB", shape[1], shape[0], depth, color_type, 0, 0, 0)
+    return PNG_SIGNATURE + png_chunk(b"IHDR", fields)
+
+
+def _file(header: bytes, stream: bytes) -> bytes:
+    data = [png_chunk(b"IDAT", stream[part]) for part in blocks(len(stream), _CHUNK_BYTES)]
+    return b"".join([header, *data, png_chunk(b"IEND", b"")])
+
+
+def _deflate(
+    height: int, row_bytes: int, fill: Callable[[slice, Array], None], small: bool, thorough: bool
+) -> bytes:
+    """`fill` writes the lines of a strip of rows, each after its filter's number."""
     lines = np.empty((height, 1 + row_bytes), np.uint8)
     strips = blocks(height, max(1, _STRIP_BYTES // row_bytes))
 
-    def fill(strip: slice) -> Array:
-        if palette is None:
-            _filter_rows(pixels, strip, lines[strip])
-        else:
-            _pack_indices(pixels[strip], depth, lines[strip])
+    def filled(strip: slice) -> Array:
+        fill(strip, lines[strip])
         return lines[strip]
 
     if small:
-        map_blocks(fill, strips)
-        stream = _deflate_tightly(lines)
-    else:
-        parts = map_blocks(lambda strip: _deflate_strip(fill(strip), strip.stop == height), strips)
-        stream = b"".join([_ZLIB_HEADER, *parts, struct.pack(">I", isal_zlib.adler32(lines.data))])
-
-    header = struct.pack(">IIBBBBB", width, height, depth, color_type, 0, 0, 0)
-    data = [_chunk(b"IDAT", stream[part]) for part in blocks(len(stream), _CHUNK_BYTES)]
-    return b"".join([_SIGNATURE, _chunk(b"IHDR", header), *tables, *data, _chunk(b"IEND", b"")])
-
-
-def _chunk(kind: bytes, data: bytes) -> bytes:
-    checksum = isal_zlib.crc32(data, isal_zlib.crc32(kind))
-    return b"".join([struct.pack(">I", len(data)), kind, data, struct.pack(">I", checksum)])
+        map_blocks(filled, strips)
+        return _deflate_tightly(lines, thorough)
+    parts = map_blocks(lambda strip: _deflate_strip(filled(strip), strip.stop == height), strips)
+    return b"".join([_ZLIB_HEADER, *parts, struct.pack(">I", isal_zlib.adler32(lines.data))])
 
 
 def _palette_chunks(palette: Array) -> list[bytes]:
-    colors = _chunk(b"PLTE", palette[:, :3].astype(np.uint8).tobytes())
+    colors = png_chunk(b"PLTE", palette[:, :3].astype(np.uint8).tobytes())
     opacity = palette[:, 3:].astype(np.uint8).tobytes().rstrip(b"\xff")  # The rest are opaque.
-    return [colors, _chunk(b"tRNS", opacity)] if opacity else [colors]
+    return [colors, png_chunk(b"tRNS", opacity)] if opacity else [colors]
 
 
 def _filter_rows(pixels: Array, strip: slice, lines: Array) -> None:
@@ -117,11 +169,14 @@ def _deflate_strip(lines: Array, last: bool) -> bytes:
     return compressor.compress(lines.data) + compressor.flush(ending)
 
 
-def _deflate_tightly(lines: Array) -> bytes:
+def _deflate_tightly(lines: Array, thorough: bool) -> bytes:
     """Search harder where it pays: in the long runs of artwork, and where it takes no time."""
     sample = lines[::8].tobytes()
-    if len(sample) > _REPETITIVE * len(isal_zlib.compress(sample, 1)):
+    repetitive = len(sample) > _REPETITIVE * len(isal_zlib.compress(sample, 1))
+    if thorough and lines.size <= _SCREEN_BYTES:
+        level = 12 if repetitive or lines.size <= _ICON_BYTES else 10
+    elif repetitive:
         level = 11 if lines.size <= _SCREEN_BYTES else 9
     else:
         level = 10 if lines.size <= _ICON_BYTES else 7
-    return bytes(imagecodecs.deflate_encode(lines.data, level))
+    return bytes(imagecodecs.deflate_encode(lines.tobytes(), level))

@@ -1,11 +1,15 @@
 import io
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import PIL.Image
 import pytest
 from click.testing import CliRunner
+from PIL import ImageSequence
 
 import fcmseg
 from fcmseg.cli.main import main
@@ -18,7 +22,7 @@ def run(line, status=0, stdin=None):
 
 
 def save(name, pixels, **options):
-    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
     PIL.Image.fromarray(pixels).save(name, **options)
 
 
@@ -98,6 +102,99 @@ def test_too_low_a_quality_or_a_larger_file_writes_nothing():
     assert not Path("fcmseg-out").exists()
 
 
+def test_a_file_that_is_skipped_leaves_no_stale_result():
+    run("quantize in/a.png -o out --skip-if-larger")
+    save("in/a.png", noise(0)[:5, :5])
+    assert "--overwrite" in run("quantize in/a.png -o out --skip-if-larger", 1).stderr
+    assert Path("out/a.png").exists()
+    assert "removed" in run("quantize in/a.png -o out --skip-if-larger --overwrite").stderr
+    assert not Path("out/a.png").exists()
+    run("quantize in/a.png -o in --skip-if-larger --overwrite")
+    assert Path("in/a.png").exists()
+
+
+@pytest.mark.parametrize("buffering", ["", "1"])
+@pytest.mark.parametrize("line", ["quantize in/a.png -o -", "palette in/a.png --c 99 --format css"])
+def test_stdout_that_cannot_take_it_all_is_a_failure(line, buffering):
+    resource = pytest.importorskip("resource")
+    run(line)  # Compiled kernels are stored before the limit.
+    with Path("piped").open("wb") as file:
+        done = subprocess.run(
+            [sys.executable, "-m", "fcmseg", *line.split()],
+            stdout=file,
+            stderr=subprocess.PIPE,
+            env=os.environ | {"PYTHONUNBUFFERED": buffering, "PYTHONDONTWRITEBYTECODE": "1"},
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
+        )
+    assert done.returncode == 1 and b"cannot write to stdout: file too large" in done.stderr
+
+
+def test_a_tree_is_mirrored_whatever_its_other_files(contents_of):
+    save("site/img/en/hero.png", noise(0))
+    run("quantize site/img --c 4 -o out")
+    assert list(contents_of("out")) == ["en/hero.png"]
+    for name in "de/hero.png", "hero.png", "de/logo.jpg", "de/logo.png":
+        save(f"site/img/{name}", noise(1))
+    assert "already done" in run("quantize site/img site/img/hero.png --c 4 -o out").stderr
+    names = "de/hero.png de/logo_jpg.png de/logo_png.png en/hero.png hero.png"
+    assert list(contents_of("out")) == names.split()
+
+
+def test_compact_alone_is_half_and_swallows_no_input():
+    png = run("quantize --compact in/a.png --c 32 -o -").stdout_bytes
+    assert png == fcmseg.quantize(noise(0), 32, compact=0.5).to_png()
+
+
+@pytest.mark.parametrize(("out", "kind"), [("x.gif", "GIF"), ("x.png", "PNG"), ("x.apng", "PNG")])
+def test_several_inputs_are_frames_in_counting_order(out, kind):
+    for number in 1, 2, 10:
+        save(f"frames/{number}.png", np.full((4, 4), number, np.uint8))
+    assert "4 frames" in run(f"quantize frames frames/2.png --fps 25 -o {out}").stdout
+    film = PIL.Image.open(out)
+    frames = [
+        (f.convert("L").getpixel((0, 0)), f.info["duration"]) for f in ImageSequence.Iterator(film)
+    ]
+    assert (film.format, frames) == (kind, [(1, 40), (2, 40), (10, 40), (2, 40)])
+    assert "an input" in run(f"quantize frames {out} -o {out} --fps 5 --overwrite", 1).stderr
+
+
+@pytest.mark.parametrize("shared", ["", "--shared"])
+def test_an_animation_stays_one_in_its_own_format(shared, contents_of):
+    more = {"save_all": True, "append_images": [PIL.Image.fromarray(noise(1))]}
+    for name in "a.gif", "a.png", "b.webp":
+        save(f"mixed/{name}", noise(0), **more)
+    save("mixed/still.gif", noise(0))
+    run(f"quantize mixed --c 8 -o out {shared}")
+    files = {name: PIL.Image.open(f"out/{name}") for name in contents_of("out")}
+    found = {name: (file.format, file.n_frames) for name, file in files.items()}
+    assert found == {
+        "a.gif": ("GIF", 2),
+        "a.png": ("PNG", 2),
+        "b.png": ("PNG", 2),
+        "still.png": ("PNG", 1),
+    }
+    assert (
+        run("quantize - --c 8", stdin=Path("mixed/a.gif").read_bytes()).stdout_bytes[:3] == b"GIF"
+    )
+
+
+def test_a_still_picture_can_become_a_gif():
+    run("quantize flag.png -o flag.gif")
+    np.testing.assert_array_equal(
+        PIL.Image.open("flag.gif").convert("RGBA"), PIL.Image.open("flag.png")
+    )
+
+
+@pytest.mark.parametrize("c", [1, 2, 5, 12])
+def test_the_first_color_is_the_dominant_one(c):
+    picture = np.full((100, 100, 3), (20, 70, 30), np.uint8)
+    picture[:60] = np.linspace((200, 170, 20), (255, 230, 70), 100)
+    save("field.png", picture)
+    colors = json.loads(run(f"palette field.png --c {c} --json").stdout)["colors"]
+    assert np.abs(picture[0] - colors[0]["rgb"]).max(axis=1).min() <= 3
+    assert c == 1 or colors[-1]["hex"] == "#14461e"
+
+
 def test_json_summary():
     summary = json.loads(run("quantize flag.png --json").stdout)
     assert (summary["c"], summary["psnr"], summary["quality"]) == (3, None, 100)
@@ -132,6 +229,8 @@ def test_palette_exports():
         "quantize flag.png -o x.jpg",
         "quantize flag.png -o - --json",
         "quantize flag.png --quality high",
+        "quantize flag.png --compact 2",
+        "quantize in -o x.gif --fps 0",
         "quantize flag.png --pin nonsense",
         "quantize in --shared --palette flag.png",
         "palette flag.png --format css -o x.json",
@@ -142,7 +241,7 @@ def test_wrong_usage_writes_nothing(line):
     assert sorted(path.name for path in Path().iterdir()) == ["flag.png", "in"]
 
 
-def test_a_palette_of_one_is_the_mean_color():
+def test_a_palette_of_one_is_the_mean_of_similar_colors():
     save("two.png", np.uint8([[10, 30]]))
     assert run("palette two.png --c 1").stdout == "#141414 100.0%\n"
 

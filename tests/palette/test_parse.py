@@ -69,3 +69,13 @@ def test_every_export_reads_back(format, tmp_path):
     path = tmp_path / f"export.{format.replace('text', 'txt')}"
     path.write_bytes(encode_swatches(colors, np.array([0.75, 0.25, 0]), format))
     np.testing.assert_array_equal(quantize(np.eye(2), palette=path).palette, colors)
+
+
+def test_aseprites_palette_keeps_its_opacity(tmp_path):
+    text = "GIMP Palette\nChannels: RGBA\n#\n  0 0 0 0\tNone\n254 91 89 128\tRed\n1 2 3 255 7\n"
+    (tmp_path / "sprite.gpl").write_text(text)
+    assert read_colors(tmp_path / "sprite.gpl") == [
+        (0, 0, 0, 0),
+        (254, 91, 89, 128),
+        (1, 2, 3, 255),
+    ]

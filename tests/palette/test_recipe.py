@@ -148,8 +148,40 @@ def test_deep_and_float_pictures_are_quantized_as_shown():
     expected = quantize(photo(), 16).image
     np.testing.assert_array_equal(quantize(photo().astype(np.uint16) * 257, 16).image, expected)
     np.testing.assert_array_equal(quantize(photo() / 255, 16).image, expected)
-    twelve_bits = np.arange(4096, dtype=np.uint16).reshape(64, 64)
-    assert len(quantize(twelve_bits).palette) == 256
+    np.testing.assert_array_equal(quantize(photo().astype(float), 16).image, expected)
+
+
+@pytest.mark.parametrize("scale", [np.uint16(257), 1 / 255])
+@pytest.mark.parametrize(
+    "colors", [[[200] * 3, [210, 205, 200]], [[0, 0, 40], [0, 0, 60]], [[3] * 3, [9] * 3]]
+)
+def test_pale_and_dark_deep_pictures_are_not_stretched(colors, scale):
+    assert quantize(np.uint8([colors]) * scale).image.tolist() == [colors]
+
+
+@pytest.mark.parametrize(("stray", "level"), [(-1e-6, 0), (1.000001, 255), (40, 255)])
+def test_one_stray_float_shifts_nothing(stray, level):
+    floats, levels = photo() / 255, photo()
+    floats[0, 0, 0], levels[0, 0, 0] = stray, level
+    np.testing.assert_array_equal(quantize(floats, 16).image, quantize(levels, 16).image)
+
+
+@pytest.mark.parametrize("opacity", [False, True])
+def test_an_exact_gray_picture_does_not_grow(crop, opacity):
+    gray = PIL.Image.fromarray(crop[..., 1]).resize((400, 300), PIL.Image.Resampling.BICUBIC)
+    if opacity:
+        gray.putalpha(gray.point(lambda level: 255 - level // 2))
+    gray.save(file := io.BytesIO(), "PNG")
+    written = quantize(file.getvalue()).to_png()
+    assert len(written) <= file.tell()
+    np.testing.assert_array_equal(PIL.Image.open(io.BytesIO(written)).convert(gray.mode), gray)
+
+
+def test_dither_puts_no_dots_on_a_soft_edge(badge):
+    result, edge = quantize(badge, 16, dither=1), (badge[..., 3] > 0) & (badge[..., 3] < 255)
+    nearest = quantize(badge, palette=result.palette, space="rgb")
+    np.testing.assert_array_equal(result.image[edge], nearest.image[edge])
+    assert np.abs(result.image[edge, :3] - [30, 40, 90])[result.image[edge, 3] > 0].max() <= 3
 
 
 def test_dither_lowers_the_blurred_error_and_reports_the_true_one():
@@ -207,9 +239,27 @@ def test_a_picture_serves_as_a_palette(tmp_path):
     np.testing.assert_array_equal(result.palette, quantize(photo(1), 12).palette)
 
 
-def test_quality_takes_the_fewest_colors_that_reach_it():
-    result = quantize(photo(), quality=(0, 70))
-    assert result.quality >= 70 > quantize(photo(), len(result.palette) - 1).quality
+@pytest.mark.parametrize("margin", [0, 150])
+def test_shaded_artwork_gets_no_bands_however_much_flat_color_surrounds_it(margin):
+    shaded = np.linspace((60, 130, 220), (170, 210, 245), 120)[:, None].repeat(160, axis=1)
+    icon = np.pad(shaded.astype(np.uint8), [(margin, margin), (margin, margin), (0, 0)])
+    image = quantize(icon, quality=(65, 80)).image[margin:, margin:][:120, :160]
+    assert psnr(shaded.astype(np.uint8), image) > 42
+
+
+@pytest.mark.parametrize("shape", [(2, 4), (8, 8)])
+def test_a_small_region_of_a_map_keeps_its_color(smoothed, shape):
+    y, x = np.mgrid[:2400, :2400]
+    regions = (x + y // 3 > 1200).astype(int) + (y - x // 5 > 1400)
+    chart = smoothed(np.uint8([[120, 60, 160], [50, 90, 200], [150, 150, 150]])[regions])
+    chart[50 : 50 + shape[0], 50 : 50 + shape[1]] = 220, 30, 30
+    assert np.abs(quantize(chart, quality=(65, 80)).image[50, 50] - [220, 30, 30]).max() <= 8
+
+
+def test_a_lower_quality_takes_fewer_colors_and_reaches_it():
+    low, high = (quantize(photo(), quality=(0, most)) for most in (40, 70))
+    assert len(low.palette) < len(high.palette) < 256
+    assert 40 <= low.quality < high.quality and high.quality >= 70
     with pytest.raises(InputError, match=r"4 colors reach quality \d+, below the least of 80"):
         quantize(photo(), 4, quality=(80, 100))
 

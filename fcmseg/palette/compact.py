@@ -1,0 +1,132 @@
+"""Trade error for bytes: a pixel between two entries takes the one that compresses."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from fcmseg.base.image import Array
+from fcmseg.base.lazy import cached
+from fcmseg.base.parallel import blocks, map_blocks
+from fcmseg.palette.dither import Diffusion
+from fcmseg.palette.repeats import (
+    AIM_SIZE,
+    BARRED,
+    PRICELESS,
+    Choice,
+    repeat_for_deflate,
+    repeat_for_lzw,
+    take_aim,
+)
+from fcmseg.palette.spaces import Space, to_points
+from fcmseg.palette.splits import split_centers
+from fcmseg.write.png import index_depth
+
+Format = Literal["png", "gif"]
+
+DEFAULT_STRENGTH = 0.5
+FIXED, FREE, LASTING = 0, 1, 2  # Kinds of pixel. One that lasts is shown for several frames.
+_HIGHEST_PRICE, _CURVE = 3.0, 3.6  # Most of the range is spent where the loss is hard to see.
+_GROWTH = 0.85  # What the error grows by for each unit of price, measured on photos.
+_GIF_DISCOUNT = 0.55  # A GIF's strings are shorter, so the same price would cost it more error.
+_STRIP_PIXELS = 1 << 18
+_SEARCH_WORK, _MOST_TRIES = 1 << 24, 16  # In pixels times tries.
+_GROUP_SIZE, _NEIGHBORS, _FIRSTS = 4, 12, 5
+
+
+def price_of(strength: float) -> float:
+    """The squared error that a saved bit is worth, in multiples of the palette's mean one."""
+    return float(_HIGHEST_PRICE * strength**_CURVE)
+
+
+def expected_growth(strength: float) -> float:
+    """The factor by which compacting usually raises the squared error."""
+    return 1 + _GROWTH * price_of(strength)
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """Pixels with their entries, before compacting.
+
+    `index` holds a pixel's row of the RGBA `colors`. A pixel whose kind is `FIXED` keeps its color.
+    """
+
+    index: Array
+    colors: Array
+    entries: Array
+    kinds: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Compactor:
+    """A saved bit is worth `price` times the `usual` squared distance in `space`.
+
+    The error of a `LASTING` pixel is seen, and so counts, `lifetime` times. `palette` is RGBA.
+    """
+
+    palette: Array
+    space: Space
+    format: Format
+    usual: float
+    price: float
+    diffusion: Diffusion
+    lifetime: float = 1.0
+
+    def compact(self, draft: Draft, keep: int = -1, shown: Array | None = None) -> Array:
+        """Return the entries to store. The entry `keep` stands for what is already `shown`."""
+        points = self._with_opacity(draft.colors, opaque=1, other=0)
+        out = draft.entries.copy()
+        shown = draft.entries if shown is None else shown
+        if keep >= 0:
+            out[(draft.kinds == FIXED) & (out == shown)] = keep
+        height, width = out.shape
+        tries = min(_SEARCH_WORK // out.size, _MOST_TRIES) // 4 * 4
+        per_byte = 8 // index_depth(len(self.palette))
+        price = self.usual * min(self.price, _HIGHEST_PRICE)
+        if self.format == "gif" and not self.diffusion.carried:
+            price *= _GIF_DISCOUNT
+        free = 1 / price if price else PRICELESS
+        worths = np.array([PRICELESS, free, free * self.lifetime], np.float32)
+
+        def run(rows: slice) -> None:
+            aims = np.empty((out[rows].size, AIM_SIZE), np.float32)
+            canvas = keep, shown[rows].ravel(), width
+            choice = Choice(aims, self._entries, self._neighbors, *canvas, *self.diffusion)
+            index = np.asarray(draft.index[rows], np.uint32).ravel()
+            entries, kinds = draft.entries[rows].ravel(), draft.kinds[rows].ravel()
+            take_aim(choice, index, points, entries, kinds, worths)
+            if self.format == "gif":
+                repeat_for_lzw(choice, min(_FIRSTS, len(self.palette)), out[rows].ravel())
+            else:
+                repeat_for_deflate(choice, self._groups, per_byte, tries, out[rows].ravel())
+
+        # A GIF's dictionary runs through the whole frame, so that cannot be cut into strips.
+        strip = height if self.format == "gif" else max(_STRIP_PIXELS // width, 64)
+        map_blocks(run, blocks(height, strip))
+        return out
+
+    def _with_opacity(self, colors: Array, opaque: float, other: float) -> Array:
+        flags = np.where(colors[:, 3:] == 255, np.float32(opaque), np.float32(other))
+        return np.hstack([to_points(colors, self.space), flags])
+
+    @cached
+    def _entries(self) -> Array:
+        entries = self._with_opacity(self.palette, opaque=0, other=BARRED)
+        entries[np.flatnonzero(self.palette[:, 3] == 0)[1:], 3] = BARRED  # A GIF has only one.
+        return entries
+
+    @cached
+    def _neighbors(self) -> Array:
+        """Each entry, and those nearest to it."""
+        return self._ranked(self._entries[:, :4])[:, :_NEIGHBORS].astype(np.int16)
+
+    @cached
+    def _groups(self) -> Array:
+        """A number for each entry, which similar entries share."""
+        count = len(self.palette)
+        centers = split_centers(self._entries[:, :4], np.ones(count), max(count // _GROUP_SIZE, 4))
+        return self._ranked(centers)[:, 0].astype(np.uint8)
+
+    def _ranked(self, points: Array) -> Array:
+        gaps = np.square(self._entries[:, None, :4] - points).sum(axis=2)
+        return gaps.argsort(axis=1, kind="stable")

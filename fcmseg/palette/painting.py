@@ -1,0 +1,161 @@
+"""From a palette to pixels: match each color, dither, compact, and measure what was lost."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fcmseg.base.image import Array
+from fcmseg.base.jit import kernel
+from fcmseg.base.lazy import cached
+from fcmseg.base.parallel import blocks, map_blocks
+from fcmseg.maps.layout import TableLayout
+from fcmseg.palette.compact import FIXED, FREE, Compactor, Draft, Format, price_of
+from fcmseg.palette.dither import Diffusion, diffuse
+from fcmseg.palette.histogram import Histogram, with_channels
+from fcmseg.palette.match import match_colors, psnr, shares_of, squared_errors
+from fcmseg.palette.opacity import CLEAR, as_matched, with_room_for_clear
+from fcmseg.palette.plan import PalettePlan, choose_palette
+from fcmseg.palette.quality import QualityError, felt_error, quality_of
+from fcmseg.palette.spaces import Space, to_points
+
+Painted = TypeVar("Painted")
+
+_STRIP_ROWS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Painter:
+    """A palette, matched to the colors of a picture or of all frames.
+
+    `labels` holds the entry nearest to each color of the histogram, and `error` their mean
+    squared error.
+    """
+
+    histogram: Histogram
+    plan: PalettePlan
+    palette: Array
+    labels: Array
+    error: float
+    felt: float
+    notes: tuple[str, ...]
+
+    @classmethod
+    def choose(cls, histogram: Histogram, plan: PalettePlan) -> "Painter":
+        """Fit or adapt the palette. Raises `QualityError` if it is not good enough."""
+        notes: tuple[str, ...]
+        if plan.palette is None:
+            palette, notes = choose_palette(histogram, plan), ()
+        else:
+            palette, notes = with_room_for_clear(plan.palette, histogram, plan.space)
+        labels = match_colors(as_matched(histogram, palette), palette, plan.space)
+        errors = squared_errors(histogram.colors, palette[labels])
+        felt = felt_error(histogram, errors)
+        if quality_of(felt) < plan.quality[0]:
+            raise QualityError(
+                f"{len(palette)} colors reach quality {quality_of(felt)}, below the least of "
+                f"{plan.quality[0]}: allow more colors or a lower quality"
+            )
+        error = float((errors * histogram.counts).sum() / (histogram.counts.sum() or 1))
+        return cls(histogram, plan, palette, labels, error, felt, notes)
+
+    def paint(
+        self, attempt: Callable[["Painter"], tuple[Painted, float]]
+    ) -> tuple[Painted, dict[str, Any]]:
+        """Run `attempt`, which also returns its mean squared error, and describe the result.
+
+        Compacting is eased if it would take the result below the least quality.
+        """
+        for ease in (1, 0.7, 0.5, 0):
+            plan = replace(self.plan, compact=self.plan.compact * ease)
+            painted, error = attempt(replace(self, plan=plan))
+            compacted = plan.compact and self.error and not plan.dither
+            quality = quality_of(self.felt * (error / self.error if compacted else 1))
+            if quality >= plan.quality[0]:
+                break
+        shares = shares_of(self.labels, self.histogram, self.palette)
+        figures = {"shares": shares, "psnr": psnr(error), "quality": quality}
+        return painted, {"palette": self.palette, **figures}
+
+    def still(self, layout: TableLayout) -> tuple[Array, float]:
+        """The entries of the picture whose histogram this is, and their mean squared error."""
+        if not (self.error and (self.plan.dither or self.plan.compact)):
+            return self._nearest(layout, self.labels), self.error
+        draft = self.draft(self.histogram, layout, self.labels)
+        entries = self.compactor("png").compact(draft) if self.plan.compact else draft.entries
+        summed = self.pixel_errors(self.histogram, layout.index, entries).sum(dtype=float)
+        return entries, float(summed / layout.counts.sum())
+
+    def draft(self, part: Histogram, layout: TableLayout, labels: Array | None = None) -> Draft:
+        """Give the pixels of a picture, or of a part of a frame, their entries."""
+        colors = as_matched(part, self.palette)
+        if labels is None:
+            labels = match_colors(colors, self.palette, self.plan.space)
+        colors = np.concatenate([CLEAR, with_channels(colors, 4)])
+        free = self._is_free(colors[1:])
+        if self._diffusion.carried:
+            rows = np.append(self.clear, labels)
+            entries = diffuse(layout.index, colors, rows, self.rgba, self._diffusion)
+            free &= colors[1:, 3] == 255  # Compacting dithers anew, and would fray soft edges.
+        else:
+            entries = self._nearest(layout, labels)
+        kinds = layout.paint(np.where(free, FREE, FIXED).astype(np.uint8))
+        return Draft(layout.index, colors, entries, kinds)
+
+    def compactor(self, format: Format) -> Compactor:
+        """The price of a bit follows the palette's own error, so that an exact copy stays exact."""
+        space: Space = "rgb" if self.plan.dither else self.plan.space
+        colors = with_channels(as_matched(self.histogram, self.palette), 4)
+        gaps = to_points(colors, space) - to_points(self.rgba, space)[self.labels]
+        weights = self.histogram.counts * self._is_free(colors)
+        usual = (np.einsum("ij,ij->i", gaps, gaps) * weights).sum() / (weights.sum() or 1)
+        price = price_of(self.plan.compact)
+        return Compactor(self.rgba, space, format, float(usual), price, self._diffusion)
+
+    def pixel_errors(self, part: Histogram, index: Array, entries: Array) -> Array:
+        """Each pixel's `squared_errors`."""
+        points = to_points(np.concatenate([CLEAR, with_channels(part.colors, 4)]), "rgb")
+        palette, errors = to_points(self.rgba, "rgb"), np.empty(index.shape, np.float32)
+
+        def measure(rows: slice) -> None:
+            strip = np.asarray(index[rows], np.uint32).ravel()
+            _pixel_errors(strip, points, entries[rows].ravel(), palette, errors[rows].ravel())
+
+        map_blocks(measure, blocks(len(index), _STRIP_ROWS))
+        return errors
+
+    @cached
+    def rgba(self) -> Array:
+        return with_channels(self.palette, 4)
+
+    @cached
+    def clear(self) -> np.uint8:
+        """The entry of full transparency, if there is one."""
+        return np.uint8(self.rgba[:, 3].argmin())
+
+    @cached
+    def _diffusion(self) -> Diffusion:
+        if self.plan.fitted or not self.error:
+            return Diffusion.for_fitted(self.plan.dither if self.error else 0.0, self.error)
+        return Diffusion.for_given(self.plan.dither, self.palette)
+
+    def _nearest(self, layout: TableLayout, labels: Array) -> Array:
+        entries = layout.paint(labels.astype(np.uint8) ^ self.clear)  # It paints 0 outside.
+        return np.ascontiguousarray(entries ^ self.clear if self.clear else entries)
+
+    def _is_free(self, colors: Array) -> Array:
+        """Which of these RGBA colors compacting may change: not the flat, pinned or hidden."""
+        flat = with_channels(self.histogram.colors[self.histogram.flat], 4)
+        held = np.concatenate([flat, self.plan.pins, CLEAR]).view(np.uint32)
+        return ~np.isin(colors.view(np.uint32)[:, 0], held, kind="sort")
+
+
+@kernel
+def _pixel_errors(index: Array, points: Array, entries: Array, palette: Array, out: Array) -> None:
+    for i in range(len(index)):
+        squared = np.float32(0)
+        for k in range(4):
+            gap = points[index[i], k] - palette[entries[i], k]
+            squared += gap * gap
+        out[i] = squared / 3
