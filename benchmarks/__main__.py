@@ -16,6 +16,8 @@ TOPICS = (
     "photos",
     "brain",
     "palettes",
+    "compact",
+    "animations",
     "methods",
     "features",
     "studies",

@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from fcmseg.engine.dissimilarity import fanny
     from fcmseg.engine.model import Model
     from fcmseg.engine.silhouette import silhouettes
+    from fcmseg.palette.animation import Animated
     from fcmseg.palette.recipe import Quantized, quantize
     from fcmseg.results.result import Segmentation
     from fcmseg.segmentation.sources import load_model
 
 _HOMES = {
+    "Animated": "palette.animation",
     "Model": "engine.model",
     "Quantized": "palette.recipe",
     "Segmentation": "results.result",
@@ -35,6 +37,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "Animated",
     "FcmsegError",
     "FcmsegWarning",
     "InputError",

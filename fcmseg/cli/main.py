@@ -13,6 +13,7 @@ from fcmseg.base.version import __version__
 from fcmseg.cli.bids import bids
 from fcmseg.cli.interrupts import interrupt_safely
 from fcmseg.cli.palettes import palette, quantize
+from fcmseg.cli.pngquant import pngquant
 from fcmseg.cli.report import report
 from fcmseg.cli.segment import segment
 
@@ -32,7 +33,7 @@ class _SegmentByDefault(click.Group):
 
 @click.group(
     cls=_SegmentByDefault,
-    commands=[segment, quantize, palette, report, bids],
+    commands=[segment, quantize, palette, pngquant, report, bids],
     options_metavar="[COMMAND]",
     subcommand_metavar="INPUT... [OPTIONS]",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
