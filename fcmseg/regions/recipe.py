@@ -24,7 +24,7 @@ from fcmseg.regions.classes import (
 )
 from fcmseg.regions.graph import group_means
 from fcmseg.regions.memberships import memberships
-from fcmseg.regions.merging import merged
+from fcmseg.regions.merging import merged, noise_allowance
 from fcmseg.regions.parts import Parts, parts_of
 from fcmseg.regions.superpixels import Fineness
 from fcmseg.segmentation.assignment import Assignment
@@ -52,7 +52,7 @@ class _Tuning(NamedTuple):
     alike: float  # The squared distance within which regions are of one class.
 
 
-_PLAIN, _DEEP = _Tuning(0.2, -3.4, 0.25), _Tuning(2.0, -2.1, 4.0)
+_PLAIN, _DEEP = _Tuning(0.2, -3.65, 0.25), _Tuning(2.0, -2.1, 4.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +107,8 @@ def _wanted(options: Options) -> range:
 
 def _looks_of(features: Array, sizes: Array, space: FeatureSpace, options: Options) -> Looks:
     looks = blank_looks(features, sizes, space)
-    return replace(looks, centers=typical_rows(looks.scaled(features), sizes, _LOOKS, options.seed))
+    centers = typical_rows(looks.scaled(features), sizes, _LOOKS, options.seed)
+    return replace(looks, centers=centers, fewest=_wanted(options)[0])
 
 
 def _regions(parts: Parts, options: Options, looks: Looks | None) -> tuple[Lesson, Looks]:
@@ -116,7 +117,9 @@ def _regions(parts: Parts, options: Options, looks: Looks | None) -> tuple[Lesso
     scaled = looks.scaled(parts.features)
     shares = looks.clusters(fuzzifier(options)).memberships(scaled)
     axes = max(sum(length > 1 for length in parts.image.shape), 1)
-    regions = merged(graph, shares, tuning.means * scaled, axes, tuning.limit, _wanted(options)[0])
+    sees_grain = options.weights.keys() & {"texture", "deep"}  # To these it is no noise.
+    limit = tuning.limit + (0 if sees_grain else noise_allowance(graph))
+    regions = merged(graph, shares, tuning.means * scaled, axes, limit, looks.fewest)
     return Lesson(template_of(parts, options), parts.features, graph.sizes, regions), looks
 
 

@@ -31,7 +31,7 @@ from fcmseg.segmentation.units import misfit_notes
 
 FINENESS = Fineness(
     cells=600_000,
-    volume_cells=1 << 20,
+    volume_cells=1 << 21,
     longest_side=4,
     cells_each=32,
     voxels_each=12,

@@ -23,12 +23,15 @@ class Looks:
         Shape (looks, d), in those coordinates.
     shares
         Shape (c, looks): how much of each class has each look.
+    fewest
+        How many classes were asked for at least, which says how far regions may grow.
     """
 
     origin: Array
     scales: Array
     centers: Array
     shares: Array
+    fewest: int = 1
 
     def scaled(self, features: Array) -> Array:
         return ((features - self.origin) * self.scales).astype(np.float32)
@@ -37,7 +40,7 @@ class Looks:
         return Clusters(m=m, centers=self.centers)
 
     def to_json(self) -> dict[str, Any]:
-        return {name: values.tolist() for name, values in vars(self).items()}
+        return {name: np.array(values).tolist() for name, values in vars(self).items()}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any], c: int, d: int) -> "Looks":
@@ -50,4 +53,5 @@ class Looks:
             scales=np.array(stored_numbers("scales", stored["scales"], d, positive=True)),
             centers=centers,
             shares=shares,
+            fewest=int(stored["fewest"]),
         )

@@ -3,6 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 from skimage.measure import label
 
 import fcmseg
@@ -82,3 +83,19 @@ def test_a_mask_of_specks_that_do_not_touch():
 def test_four_axes_are_refused():
     with pytest.raises(fcmseg.InputError, match="up to three axes"):
         fcmseg.segment(np.arange(625.0).reshape(5, 5, 5, 5, 1), preset="regions", channel_axis=-1)
+
+
+@pytest.mark.parametrize(("blur", "noise"), [(1, 0), (0, 15), (1, 40)])
+def test_neither_noise_nor_a_soft_edge_makes_a_class(blur, noise):
+    disk = np.hypot(*np.mgrid[-150:150, -200:200]) < 20
+    picture = np.random.default_rng(0).normal(gaussian_filter(60.0 + 70 * disk, blur), noise)
+    labels = fcmseg.segment(picture.clip(0, 255).astype(np.uint8), preset="regions").labels
+    assert labels.max() == 2
+    assert (labels == 1 + disk).mean() > 0.995
+
+
+def test_the_model_repeats_the_regions_of_its_own_photo(sample_photo):
+    fitted = fcmseg.segment(sample_photo[::2, ::2], preset="regions")
+    assert np.array_equal(
+        fcmseg.segment(sample_photo[::2, ::2], model=fitted.summary).labels, fitted.labels
+    )
