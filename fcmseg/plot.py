@@ -18,7 +18,7 @@ from fcmseg.engine.choose import Choice
 from fcmseg.engine.dissimilarity import FuzzyPartition
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.model import Model
-from fcmseg.engine.points import as_matrix
+from fcmseg.engine.points import as_matrix, in_order
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -80,7 +80,7 @@ def silhouettes(X: ArrayLike, model: Model | FuzzyPartition, *, ax: "Axes | None
     if isinstance(model, FuzzyPartition):
         labels, widths, c = model.labels, model.silhouettes, model.memberships.shape[1]
     else:
-        matrix = as_matrix(X)
+        matrix = as_matrix(in_order(X, model.columns))
         shown = matrix[_some_rows(len(matrix), _MOST_SILHOUETTES)]
         labels, c = model.predict(shown), model.c
         widths = silhouette.silhouettes(shown, labels)
@@ -141,6 +141,7 @@ def _scatter(
     X: ArrayLike, model: Model | FuzzyPartition, ax: "Axes | None"
 ) -> tuple["Axes", Callable[[Array], Array], Array, Array]:
     check_model(model, Model, FuzzyPartition)
+    X = in_order(X, model.columns) if isinstance(model, Model) else X
     matrix = as_matrix(X)
     rows = _some_rows(len(matrix), _MOST_POINTS)
     if isinstance(model, FuzzyPartition) and len(model.labels) != len(matrix):

@@ -1,6 +1,7 @@
 """scikit-learn estimators. No other module imports scikit-learn."""
 
-from typing import Any, ClassVar, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +13,7 @@ from fcmseg.base.parallel import limits
 from fcmseg.base.parsing import check_number
 from fcmseg.engine.clusters import as_shares
 from fcmseg.engine.fit import cluster
-from fcmseg.engine.points import as_points
+from fcmseg.engine.points import as_points, column_names
 from fcmseg.engine.updates import objective_on
 
 import_extra("sklearn", "sklearn", "fcmseg.sklearn")
@@ -37,7 +38,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     Parameters
     ----------
     n_clusters
-        The number of clusters, c.
+        The number of clusters, c, or "auto" to choose it. `model_.c` then tells the choice.
     m, init, n_init, tol, max_iter, threads
         As for `fcmseg.cluster`.
     random_state
@@ -64,12 +65,12 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def __init__(
         self,
-        n_clusters: int = 3,
+        n_clusters: int | Literal["auto"] = 3,
         *,
         m: float | None = None,
         init: ArrayLike | None = None,
         n_init: int | None = None,
-        tol: float = 1e-6,
+        tol: float | None = None,
         max_iter: int = 1000,
         random_state: int | np.random.RandomState | None = None,
         threads: int | None = None,
@@ -85,14 +86,16 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the clusters of X. `y` is ignored."""
-        X = validate_data(self, X, dtype=_FLOATS)
+        columns, X = column_names(X), validate_data(self, X, dtype=_FLOATS)
         options = self.get_params()
         c, seed = options.pop("n_clusters"), options.pop("random_state") or 0
         if isinstance(seed, np.random.RandomState):
             seed = seed.randint(2**31)
-        check_number("n_clusters", c, int, 1)
+        if not (isinstance(c, str) and c == "auto"):
+            check_number("n_clusters", c, int, 1)
         check_number("random_state", seed, int, 0)
         model = cluster(X, c, method=self._method, weights=sample_weight, seed=seed, **options)
+        model = replace(model, columns=columns)
         self.model_, self.cluster_centers_, self.m_ = model, model.centers, model.m
         self.objective_, self.n_iter_ = model.objective, model.n_iter
         self.converged_ = model.converged

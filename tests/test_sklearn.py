@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris
@@ -53,3 +54,10 @@ def test_grid_search_over_a_pipeline_of_data_frames():
 def test_a_wrong_parameter_is_called_by_its_name_here(name):
     with pytest.raises(ValueError, match=f"{name} must"):
         ESTIMATORS["fcm"](**{name: -1}).fit([[0], [1], [2], [3]])
+
+
+def test_the_number_of_clusters_can_be_chosen():
+    X = pd.DataFrame({"a": [0, 1, 2, 20, 21, 22, 50, 51, 52], "b": 0.0})
+    fitted = FuzzyCMeans("auto").fit(X)
+    assert fitted.labels_.tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+    assert fitted.model_.predict(X[["b", "a"]]).tolist() == fitted.labels_.tolist()

@@ -12,7 +12,7 @@ from fcmseg.engine.points import Points, RowPoints
 
 _KINDS = {"c": int, "m": float, "n_init": int, "tol": float, "max_iter": int, "seed": int}
 _FROM_ONE = "c", "m", "n_init"  # The others start from 0.
-_OPTIONAL = "m", "n_init"
+_OPTIONAL = "m", "n_init", "tol"
 _FARTHEST_INIT = 1e12  # Times the data's extent. float32 must hold its square.
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,12 +12,14 @@ from fcmseg.base.image import Array
 from fcmseg.base.methods import MethodName
 from fcmseg.base.parallel import limits
 from fcmseg.engine.arguments import check_numbers
-from fcmseg.engine.fit import cluster
+from fcmseg.engine.given_c import fit_given_c
+from fcmseg.engine.knee import find_knee
 from fcmseg.engine.model import Model
-from fcmseg.engine.points import Points, as_points
+from fcmseg.engine.points import Points, as_points, column_names
 from fcmseg.engine.silhouette import mean_silhouettes
 from fcmseg.engine.validity import validity
 
+_USUAL = range(2, 11)
 _MOST_ROWS = 20_000  # More are sampled.
 _MOST_SILHOUETTE_ROWS = 4_000
 
@@ -31,7 +33,7 @@ class Choice:
     Attributes
     ----------
     best
-        The c with the highest `score`.
+        The c with the highest `score`. Under "auto", a larger c wins if it stands out sharply.
     models
         The fit for each c.
     table
@@ -51,7 +53,7 @@ class Choice:
 
 def choose_c(
     X: ArrayLike | Points,
-    candidates: Iterable[int] = range(2, 11),
+    candidates: Iterable[int] | Literal["auto"] = "auto",
     *,
     m: float | None = None,
     method: MethodName = "fcm",
@@ -71,7 +73,8 @@ def choose_c(
     X, m, method, weights, seed, threads
         As for `cluster`.
     candidates
-        The values of c. Those above the number of distinct points are dropped.
+        The values of c. Those above the number of distinct points are dropped. "auto" is 2 to
+        10 and, where a larger number up to 256 stands out, that and its two neighbors.
     silhouettes
         Whether to compute the two silhouettes, which compare all pairs of rows.
 
@@ -81,44 +84,55 @@ def choose_c(
     3
     """
     check_numbers(seed=seed)
-    wanted = _checked(candidates)
+    looks_further = isinstance(candidates, str) and candidates == "auto"
+    wanted = _checked(_USUAL if looks_further else candidates)
     points = as_points(X, weights, wanted[-1])
     models: dict[int, Model] = {}
     with limits(threads):
-        sample = _at_most(points, max(_MOST_ROWS, 32 * wanted[-1]), seed)
-        tol = 1e-6 if sample is points else 1e-4
+        sample = points.at_most(max(_MOST_ROWS, 32 * wanted[-1]), seed)
+        tol = None if sample is points else 1e-4
+
+        def add(c: int) -> None:
+            model = fit_given_c(sample, c, m=m, method=method, tol=tol, seed=seed)
+            models[c] = replace(model, columns=column_names(X))
+
         for c in wanted:
             try:
-                models[c] = cluster(sample, c, m=m, method=method, tol=tol, seed=seed)
+                add(c)
             except TooFewPointsError:
                 if not models:
                     raise
                 break
 
-        widest = models[max(models)].centers - sample.survey.mean
-        is_line = np.linalg.matrix_rank(widest, tol=1e-3 * sample.survey.spread) <= 1
-        table = [_row(model, sample, bool(is_line)) for model in models.values()]
+        widest = models[max(models)].centers
+        flat = np.linalg.matrix_rank(widest - sample.survey.mean, tol=1e-3 * sample.survey.spread)
+        is_line = bool(flat <= 1)
+        knee = find_knee(sample, widest, seed) if looks_further else None
+        for c in range(max(knee.c - 1, max(models) + 1), knee.c + 2) if knee else ():
+            add(c)
+        table = [_row(model, sample, is_line) for model in models.values()]
         if silhouettes:
-            few = _at_most(sample, _MOST_SILHOUETTE_ROWS, seed)
+            few = sample.at_most(_MOST_SILHOUETTE_ROWS, seed)
             for row, means in zip(table, mean_silhouettes(few, [*models.values()]), strict=True):
                 row["silhouette"], row["fuzzy_silhouette"] = means
+    if knee and knee.is_decisive:  # In many dimensions the score favors few clusters regardless.
+        return Choice(knee.c, models, table)
     # A center that wins no point leaves the score as it is, but for rounding.
     bar = max(row["score"] or 0 for row in table) * (1 - 1e-6)
     return Choice(next(row["c"] for row in table if (row["score"] or 0) >= bar), models, table)
 
 
-def _checked(candidates: Iterable[int]) -> list[int]:
-    wanted = list(candidates) if isinstance(candidates, Iterable) else []
+def _checked(candidates: Any) -> list[int]:
+    wanted = (
+        list(candidates)
+        if isinstance(candidates, Iterable) and not isinstance(candidates, str)
+        else []
+    )
     if not wanted:
-        raise OptionError(f"candidates must be like range(2, 11), not {candidates!r}")
+        raise OptionError(f'candidates must be "auto" or like range(2, 11), not {candidates!r}')
     for c in wanted:
         check_numbers(c=c)
     return sorted(set(map(int, wanted)))
-
-
-def _at_most(points: Points, rows: int, seed: int) -> Points:
-    # The copy gets a survey of its own: indices must be relative to the sample's total weight.
-    return points if points.count <= rows else replace(points.sample(rows, seed))
 
 
 def _row(model: Model, points: Points, is_line: bool) -> dict[str, Any]:

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fcmseg.base import jit
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array
 from fcmseg.base.lazy import cached
 from fcmseg.base.methods import METHODS, Method, MethodName
-from fcmseg.base.parallel import blocks, map_blocks
+from fcmseg.base.parallel import map_blocks
 from fcmseg.engine import kernel
-from fcmseg.engine.points import Block, RowPoints, as_matrix
+from fcmseg.engine.points import Block, RowPoints, as_matrix, in_order
 from fcmseg.engine.survey import Frame, refuse_non_finite
 
 _ROUND, _NO_TERMS = np.empty((0, 0, 0)), np.empty(0)
@@ -22,6 +23,7 @@ _FLOAT32_REACH, _FLOAT64_REACH = 1e12, 1e140  # Scaled values whose squares are 
 THIN = 1e-3  # The share of a feature's variance that the features before it leave unexplained.
 _WIDE_CLUSTERS, _WIDE_FEATURES = 8, 24
 _MEDIAN_OF = 15
+_FEW_GAPS = 1 << 18  # Values that NumPy compares sooner than a kernel compiles.
 _OUTLIER_SPREADS = 9  # Three radii: a typicality of 0.1 at m=2.
 
 
@@ -41,6 +43,8 @@ class Clusters:
         Shape (c, d, d), under "gk" and "gmm".
     priors
         The mixing proportions, under "gmm".
+    columns
+        The names of a DataFrame's columns, by which those of another DataFrame are matched.
     """
 
     method: MethodName = "fcm"
@@ -49,6 +53,7 @@ class Clusters:
     spreads: Array | None = None
     covariances: Array | None = None
     priors: Array | None = None
+    columns: tuple[str, ...] | None = None
 
     @property
     def c(self) -> int:
@@ -191,7 +196,7 @@ class Clusters:
         return kernel.GAUSSIAN, whitening / scale, terms
 
     def _assign(self, X: ArrayLike, task: int, height: int) -> Array:
-        points = RowPoints.over(as_matrix(X), clusters=self.c)
+        points = RowPoints.over(as_matrix(in_order(X, self.columns)), clusters=self.c)
         self.require_dimension(points.dimension)
         frame = self._own_frame()
         sweep, values = self._sweeper(frame, task), self.mapper(frame, task)
@@ -236,8 +241,19 @@ def entropy_of(memberships: Array) -> Array:
 
 def squared_gaps(first: Array, second: Array) -> Array:
     """The squared distance from each of the first centers to each of the second."""
-    gaps = np.empty((len(first), len(second)))
-    for rows in blocks(len(first), max((1 << 16) // second.size, 1)):
-        offsets = first[rows, None] - second
-        gaps[rows] = np.einsum("ijk,ijk->ij", offsets, offsets)
+    if len(first) * second.size > _FEW_GAPS:
+        return _many_gaps(*(np.array(own, np.float64, order="C") for own in (first, second)))
+    offsets = first[:, None] - second
+    return np.einsum("ijk,ijk->ij", offsets, offsets)
+
+
+@jit.kernel
+def _many_gaps(first: Array, second: Array) -> Array:
+    gaps = np.zeros((len(first), len(second)), np.float64)
+    for i in range(len(first)):
+        for j in range(len(second)):
+            summed = 0.0
+            for k in range(first.shape[1]):
+                summed += (first[i, k] - second[j, k]) * (first[i, k] - second[j, k])
+            gaps[i, j] = summed
     return gaps

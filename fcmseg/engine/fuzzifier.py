@@ -1,11 +1,10 @@
 """Choosing m. Above some value, lower in more dimensions, centers fall onto each other."""
 
-import warnings
 from typing import Protocol
 
 import numpy as np
 
-from fcmseg.base.errors import FcmsegWarning
+from fcmseg.base.errors import remark
 from fcmseg.base.methods import METHODS, MethodName
 from fcmseg.engine.clusters import squared_gaps
 from fcmseg.engine.model import Model
@@ -48,4 +47,4 @@ def warn_if_coincident(model: Model, route: Route) -> None:
     if centers_coincide(route.sketch(model.m) if model.traits.gives_typicalities else model):
         works = fit_apart(route, "fcm", below=model.m).m
         message = f"some centers coincide at m={model.m:g}; m={works:g} keeps them apart"
-        warnings.warn(message, FcmsegWarning, stacklevel=3)
+        remark(message, stacklevel=4)

@@ -5,7 +5,7 @@ import operator
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -104,6 +104,10 @@ class Points(ABC):
         vars(sample)["survey"] = self.survey  # One frame and one spread for all stages of a fit.
         return sample
 
+    def at_most(self, size: int, seed: int) -> "Points":
+        """These points, or a sample of about `size` of them with a survey of its own."""
+        return self if self.count <= size else replace(self.sample(size, seed))
+
     def gathered(self, clusters: int) -> "RowPoints":
         """All the points, in memory."""
         _, *parts = zip(*self.reduce(lambda block: [block]), strict=True)
@@ -137,6 +141,18 @@ class RowPoints(Points):
         narrow = X.dtype.itemsize <= (4 if X.dtype.kind == "f" else 2)
         dtype = np.dtype(np.float32 if narrow else np.float64)
         return cls(len(X), X.shape[1], dtype, X.__getitem__, weights, clusters)
+
+    def subset(self, chosen: Array) -> "RowPoints":
+        """The rows with these rising numbers, under the survey of them all."""
+
+        def read(rows: slice) -> Array:
+            own = chosen[rows]
+            return self.read(slice(int(own[0]), int(own[-1]) + 1))[own - own[0]]
+
+        weights = None if self.weights is None else self.weights[chosen]
+        subset = RowPoints(len(chosen), self.dimension, self.dtype, read, weights, self.clusters)
+        vars(subset)["survey"] = self.survey
+        return subset
 
     def block(self, rows: slice) -> Block:
         weights = None if self.weights is None else self.weights[rows]
@@ -221,6 +237,25 @@ def as_matrix(X: ArrayLike, name: str = "X") -> Array:
             + ("; fcmseg.segment takes images" if matrix.ndim > 2 else "")
         )
     return matrix.reshape(len(matrix), -1)
+
+
+def column_names(X: Any) -> tuple[str, ...] | None:
+    """A DataFrame's column names, if they are words that tell its columns apart."""
+    names = tuple(getattr(X, "columns", ()))
+    are_words = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+    return names if names and are_words else None
+
+
+def in_order(X: Any, columns: tuple[str, ...] | None) -> Any:
+    """These columns of a DataFrame. Where either side has no names, columns go by their places."""
+    if columns is None or (own := column_names(X)) in (None, columns):
+        return X
+    if missing := [name for name in columns if name not in (own or ())]:
+        raise InputError(
+            f"X lacks the column {missing[0]!r}, to which the model was fitted: "
+            "rename its columns, or pass X.to_numpy() to match them by place"
+        )
+    return X[list(columns)]
 
 
 def _fault(table: Any) -> str | None:

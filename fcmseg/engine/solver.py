@@ -14,6 +14,9 @@ from fcmseg.engine.model import Iteration, Model
 from fcmseg.engine.points import Block, Points
 from fcmseg.engine.updates import keep_flat_shapes, moved, spreads_of, sum_up, textbook_update
 
+_JUDGED_PASSES = 3
+_MOST_GUESSED = 1 << 19  # Values in all covariances. The accelerator would hold 27 copies.
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -22,6 +25,7 @@ class Schedule:
     tol: float
     max_iter: int
     free: Array  # bool, one for each center
+    least_gain: float = 0.0  # Also stop once a pass gains less than this share of the objective.
 
 
 def solve(
@@ -37,6 +41,8 @@ def solve(
     reach = max(schedule.tol * survey.spread, noise)
     shortcuts = schedule.tol > 0
     is_smooth = clusters.m > 1 or clusters.traits.is_mixture
+    shapes = 0 if clusters.covariances is None else clusters.covariances.size
+    guesses = shortcuts and is_smooth and shapes <= _MOST_GUESSED
     revives = shortcuts and clusters.traits.is_plain and clusters.m <= 2
     accelerator, steps = Accelerator(), list(history)
     resting, last = False, len(steps) >= schedule.max_iter
@@ -48,7 +54,7 @@ def solve(
         if empty >= 0 and revives and (point := _farthest(points, clusters)) is not None:
             update[STEP, empty], move = point - update[POSITION, empty], math.inf
             accelerator.forget()
-        elif shortcuts and is_smooth and move > noise and sums[0, OBJECTIVE] != 0:
+        elif guesses and move > noise and sums[0, OBJECTIVE] != 0:
             # At a very large m the objective underflows, and could not refute a guess.
             textbook = update[STEP].copy()
             move = max(move, accelerator.improve(update))
@@ -56,7 +62,7 @@ def solve(
                 keep_flat_shapes(update, textbook, points)
         else:
             accelerator.forget()
-        resting = move <= reach
+        resting = move <= reach or _has_settled(steps, schedule.least_gain)
         last = (resting and shortcuts) or len(steps) + 1 >= schedule.max_iter
         trial = moved(clusters, update[POSITION] + update[STEP], points)
         try:
@@ -84,6 +90,14 @@ def solve(
         converged=bool(resting),
         history=tuple(steps),
     )
+
+
+def _has_settled(steps: list[Iteration], least_gain: float) -> bool:
+    """Judged over a few passes, since one whose step was taken back gains nothing."""
+    if len(steps) <= _JUDGED_PASSES or not least_gain:
+        return False
+    before, now = steps[-1 - _JUDGED_PASSES].objective, steps[-1].objective
+    return before - now < _JUDGED_PASSES * least_gain * now
 
 
 def _farthest(points: Points, clusters: Clusters) -> Array | None:

@@ -26,7 +26,7 @@ def draw_starts(sample: RowPoints, c: int, count: int, seed: int) -> list[Array]
     scaled = (X - survey.frame.origin) * survey.frame.scale
     # In an order of their own, shuffled or repeated rows give the same starts.
     order = np.einsum("ik,k->i", scaled, np.sqrt(np.arange(sample.dimension) + np.pi)).argsort()
-    columns = np.ascontiguousarray(scaled.take(order, axis=0).T)
+    columns = np.ascontiguousarray(scaled.take(order, axis=0).T, X.dtype)
     weights = weights[order] * survey.frame.weight_scale if len(weights) else np.ones(len(X))
     trials = 2 + int(math.log(c))
     starts = []
@@ -70,8 +70,8 @@ def _spread_out(columns: Array, weights: Array, draws: Array) -> Array:
     """
     d, n = columns.shape
     c, trials = draws.shape
-    rows, owner = np.zeros((4, n)), np.empty(n, np.intp)
-    nearest, chance, trial, best = rows[0], rows[1], rows[2], rows[3]
+    rows, owner = np.zeros((3, n), columns.dtype), np.zeros((1, n), np.intp)[0]
+    nearest, trial, best, chance = rows[0], rows[1], rows[2], np.zeros((1, n), np.float64)[0]
     for i in range(n):
         nearest[i] = np.inf
     for j in range(c):

@@ -15,7 +15,7 @@ from fcmseg.base.parallel import limits
 from fcmseg.engine.arguments import check_model
 from fcmseg.engine.clusters import Clusters, as_shares, entropy_of, squared_gaps
 from fcmseg.engine.kernel import DISTANCES, LABELS, MASS, OBJECTIVE, SOFT
-from fcmseg.engine.points import Block, Points, as_points
+from fcmseg.engine.points import Block, Points, as_points, in_order
 from fcmseg.engine.silhouette import Index, mean_silhouettes
 from fcmseg.engine.survey import Survey
 from fcmseg.engine.updates import sum_up
@@ -100,7 +100,7 @@ def validity(
     0.9865
     """
     check_model(model, Clusters)
-    points = as_points(X, weights, model.c)
+    points = as_points(in_order(X, model.columns), weights, model.c)
     model.require_dimension(points.dimension)
     with limits(threads):
         return Validity(

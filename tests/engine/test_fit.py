@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
+from fcmseg import segment
 from fcmseg.base.errors import FcmsegWarning, InputError, OptionError, TooFewPointsError
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.validity import validity
@@ -283,3 +284,23 @@ def test_the_last_move_is_within_tol(blobs, tol):
     move = np.linalg.norm(model.history[-1].centers - model.history[-2].centers, axis=1).max()
     assert model.converged
     assert move <= tol * np.sqrt(X.var(axis=0).sum())
+
+
+@pytest.mark.parametrize("method", ["fcm", "gmm"])
+def test_the_columns_of_a_frame_are_matched_by_name(blobs, method):
+    X = blobs(90, 2, 3) * [1, 5]
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    model, other = cluster(frame, 3, method=method), frame[["b", "a"]].assign(town="Ur")
+    assert model.columns == ("a", "b")
+    for name in ("predict", "memberships", "distances", "entropy", "outliers"):
+        assert_array_equal(getattr(model, name)(other), getattr(model, name)(X))
+    assert validity(other, model) == validity(X, model)
+    assert_array_equal(cluster(frame, init=frame[["b", "a"]][:3], max_iter=0).centers, X[:3])
+    with pytest.raises(InputError, match="lacks the column 'b'"):
+        model.predict(frame.rename(columns={"b": "c"}))
+
+
+def test_a_summary_notes_that_centers_coincide():
+    noise = np.random.default_rng(0).normal(size=(12, 12, 40))
+    notes = segment(noise, c=3, m=3, channel_axis=2).summary["notes"]
+    assert any("coincide at m=3" in note for note in notes)

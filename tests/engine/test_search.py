@@ -1,0 +1,112 @@
+"""The search finds every cluster, and how many there are."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from fcmseg.base.errors import OptionError
+from fcmseg.engine import batches, given_c, routes
+from fcmseg.engine.choose import choose_c
+from fcmseg.engine.clusters import Clusters, squared_gaps
+from fcmseg.engine.fit import cluster
+from fcmseg.engine.points import as_points
+from fcmseg.engine.swaps import Review
+from fcmseg.engine.updates import objective_on
+
+
+def around(centers, sizes):
+    rng = np.random.default_rng(0)
+    means = np.repeat(centers, sizes, axis=0)
+    return means + rng.normal(size=means.shape), centers
+
+
+def grid():
+    return around(np.mgrid[:7, :6].reshape(2, -1).T * 4.5, 100)
+
+
+def curve():
+    along = np.arange(60) * 8.0
+    return around(np.c_[along, 40 * np.sin(along / 30)], 50)
+
+
+def unequal():
+    rng = np.random.default_rng(1)
+    return around(rng.normal(size=(30, 80)), rng.integers(25, 150, 30))
+
+
+def missed(found, true):
+    gaps = squared_gaps(found, true)
+    return len(true) - min(len(set(gaps.argmin(axis))) for axis in (0, 1))
+
+
+@pytest.mark.parametrize("m", [None, 1])
+@pytest.mark.parametrize("case", [grid, curve, unequal])
+def test_no_cluster_is_missed_on_any_seed(case, m):
+    X, true = case()
+    fits = [cluster(X, len(true), m=m, seed=seed) for seed in range(4)]
+    assert [missed(model.centers, true) for model in fits] == [0] * 4
+
+
+def test_a_doubled_center_goes_to_a_doubled_cluster():
+    X = np.add.outer([0.0, 10, 20, 30], [-1, 0, 1]).reshape(-1, 1)
+    review = Review.of(as_points(X), np.array([[-1.0], [0.5], [15.0], [30.0]]))
+    assert np.sort(next(review.swaps(promise=1)).ravel()).tolist() == [0.5, 10, 20, 30]
+
+
+def test_distinct_clusters_are_settled_once(monkeypatch):
+    X, true = around(np.mgrid[:4, :3].reshape(2, -1).T * 30.0, 50)
+    fuzzifiers, solve = [], routes.solve
+    monkeypatch.setattr(routes, "solve", lambda *a: fuzzifiers.append(a[1].m) or solve(*a))
+    assert missed(cluster(X, 12).centers, true) == 0
+    assert fuzzifiers == [1, 2, 2]  # Hard, then fuzzy: roughly, and to the end.
+
+
+@pytest.mark.parametrize("case", [grid, curve, unequal])
+def test_auto_looks_past_ten(case):
+    X, true = case()
+    assert cluster(X, "auto").c == len(true)
+
+
+@pytest.mark.parametrize("shape", [(1500, 1), (1500, 2), (200, 6), (12, 2)])
+def test_auto_finds_no_large_number_in_noise(shape):
+    assert choose_c(np.random.default_rng(0).normal(size=shape), silhouettes=False).best <= 10
+
+
+def test_auto_gives_the_fit_of_its_pick(blobs):
+    X = blobs(300, 2, 3)
+    assert_array_equal(cluster(X, "auto").centers, cluster(X, 3).centers)
+    assert cluster([0, 0, 4, 4, 9, 9], "auto").c == 3
+    with pytest.raises(OptionError, match="init sets"):
+        cluster(X, "auto", init=X[:3])
+
+
+@pytest.fixture(scope="module")
+def topics():
+    """More overlapping topics than clusters, which makes the centers drift for long."""
+    rng = np.random.default_rng(0)
+    latent = rng.normal(size=(60, 12))[np.arange(20_000) % 60] + rng.normal(size=(20_000, 12))
+    return np.float32(latent @ rng.normal(size=(12, 48)))
+
+
+@pytest.mark.parametrize("m", [1, 1.1])
+def test_batches_go_further_than_as_many_passes(topics, m):
+    points, start = as_points(topics, clusters=20), topics[:20].astype(np.float64)
+    passes = cluster(topics, init=start, m=m, tol=0, max_iter=8)
+    assert objective_on(points, batches.roam(points, Clusters(m=m, centers=start), 0)) < (
+        passes.objective
+    )
+
+
+def test_batches_keep_a_tiny_far_cluster(topics):
+    X = np.vstack([topics, np.full((2, 48), 60, np.float32)])
+    start = Clusters(m=1.1, centers=X[[*range(19), -1]].astype(np.float64))
+    found = batches.roam(as_points(X, clusters=20), start, 0)
+    assert np.abs(found.centers[-1] - 60).max() < 1
+
+
+def test_a_large_fit_stops_once_its_objective_settles(monkeypatch, topics):
+    monkeypatch.setattr(given_c, "_SETTLING_WORK", 0)
+    default, strict = cluster(topics, 20, m=1.1), cluster(topics, 20, m=1.1, tol=1e-6)
+    assert default.converged
+    assert default.n_iter < strict.n_iter
+    assert default.objective == pytest.approx(strict.objective, rel=1e-3)
