@@ -3,53 +3,55 @@
 import numpy as np
 
 from fcmseg.base.errors import InputError
-from fcmseg.base.image import Array, Mask
-from fcmseg.brain.signal import background_of
+from fcmseg.base.image import Array, Mask, Scene
+from fcmseg.brain.signal import DUST, background_of, usual_of
+from fcmseg.spatial.regions import flooded, grown
 from fcmseg.spatial.tiles import bounding_box
 
-# As shares of the usual signal.
-_DUST, _DEEPEST_RIPPLE, _EDGE = 0.02, 0.25, 0.1
+_DEEPEST_RIPPLE, _EDGE = 0.25, 0.1  # As shares of the usual signal.
 _LEAST_DUST = 0.01  # Of the voxels that are not blank.
 
 
-def without_ripples(scan: Array, filled: Mask) -> Mask:
+def filled_part(scene: Scene, scan: Array) -> Mask:
+    """What is valid, under the user's mask and not blank. `--exclude` has no part in it."""
+    filled, valid = scan != background_of(scan), scene.image.valid
+    if valid is not None:
+        filled &= valid
+    if scene.mask is not None:
+        mask = scene.mask if valid is None else scene.mask & valid
+        # A few dark voxels belong to a mask; a stripped rim does not.
+        few = np.count_nonzero(mask > filled) <= 0.02 * np.count_nonzero(mask)
+        filled = mask if few else mask & filled
+    if not filled.any():
+        raise InputError("there is nothing to segment: all is zero, constant, NaN or masked out")
+    if scene.exclude is not None and not (filled > scene.exclude).any():
+        raise InputError("--exclude leaves nothing of the brain")
+    return filled
+
+
+def without_ripples(scan: Array, filled: Mask, background: float) -> Mask:
     """Spline and sinc resampling spread faint ripples, of either sign, around a stripped brain."""
     some = (slice(None, None, 3),) * scan.ndim
-    values = scan[some][filled[some]].astype(np.float64) - (background := background_of(scan))
-    bright = values[values > np.abs(values).sum() / max(len(values), 1) / 2]
-    if not len(bright):
+    values = scan[some][filled[some]].astype(np.float64) - background
+    if not len(values):
         return filled
-    usual = np.median(bright)
-    has_dust = np.mean(values < _DUST * usual) > _LEAST_DUST
+    usual = usual_of(values)
+    has_dust = np.mean(values < DUST * usual) > _LEAST_DUST
     if not has_dust or np.quantile(values, 0.01) < -_DEEPEST_RIPPLE * usual:  # As when z-scored.
         return filled
-    return with_holes_filled(filled & (scan > background + _EDGE * usual), gaps=True) & filled
+    return _with_holes_filled(filled & (scan > background + _EDGE * usual)) & filled
 
 
-def with_holes_filled(mask: Mask, *, gaps: bool = False) -> Mask:
-    """With `gaps`, what opens to the outside only through a narrow cleft is a hole too."""
-    from scipy import ndimage
-
-    mask = mask.copy("K")
+def _with_holes_filled(mask: Mask) -> Mask:
+    """What opens to the outside only through a narrow cleft is a hole too."""
     box = np.atleast_1d(np.squeeze(mask[bounding_box(mask)]))
-    box |= ndimage.binary_fill_holes(box | ndimage.binary_closing(box) if gaps else box)
+    steps, rim = [1] * box.ndim, np.pad(np.zeros(np.add(box.shape, 2), bool), 1, constant_values=1)
+    outside = grown(flooded(~grown(np.pad(box, 2), steps), rim), steps)
+    box |= ~outside[(slice(2, -2),) * box.ndim]
     return mask
 
 
-def within_channels(data: Array, brain: Mask) -> tuple[Mask, list[str]]:
-    """The part of the brain that every further channel covers, and notes."""
-    notes = []
-    for index in range(1, data.shape[-1]):
-        blank = data[..., index] == background_of(data[..., index])
-        if not (brain & blank).any():
-            continue
-        from scipy import ndimage
-
-        # A dark voxel here and there is signal.
-        blank = ndimage.binary_opening(blank, np.ones(np.minimum(blank.shape, 2)))
-        if (share := np.count_nonzero(brain & blank) / np.count_nonzero(brain)) == 1:
-            raise InputError(f"channel {index + 1} is blank throughout the brain: leave it out")
-        if share:
-            brain = brain > blank
-            notes.append(f"{share:.1%} of the brain is blank in channel {index + 1}, and left out")
-    return brain, notes
+def blank_part(values: Array, background: float) -> Mask:
+    """Where a channel shows nothing. A dark voxel here and there is signal."""
+    blank, steps = values == background, [1] * values.ndim
+    return blank & grown(~grown(~blank, steps), np.multiply(steps, 2).tolist())

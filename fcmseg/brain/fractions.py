@@ -18,7 +18,7 @@ _LEVELS = 5  # Mixtures of each pair of tissues.
 _TIE = 0.04  # An even mixture leans this far to the rarer tissue, whose thin parts it makes up.
 _COHESION = 40  # The cost in nats of differing from the neighbors, per squared noise to contrast.
 _MOST_COHESION = 6
-_LEAST_PRIOR = 1e-3  # An atlas is never so sure that the scan cannot overrule it.
+_LEAST_PRIOR = 1.0  # Of 255. An atlas is never so sure that the scan cannot overrule it.
 _WIDER = 1.25  # Than the deviation of level voxels, which are the quietest.
 _ROW = 512
 
@@ -34,10 +34,27 @@ class Mixtures:
     cohesion: float  # How much a voxel's neighbors must help to tell what it holds.
 
 
+@dataclass(frozen=True, eq=False)
+class Priors:
+    planes: Array  # Each tissue's probability at each voxel, as bytes.
+    weight: float
+
+    def pull(self, rows: Array) -> Array:
+        """The weighted logarithms of float32 values that were taken from the planes."""
+        return np.log((rows + np.float32(_LEAST_PRIOR)) / 256) * np.float32(self.weight)
+
+
 def fit_mixtures(
-    values: Array, means: Array, deviation: Array, pairs: Sequence[tuple[int, int]]
+    values: Array,
+    means: Array,
+    deviation: Array,
+    pairs: Sequence[tuple[int, int]],
+    pull: Array | None = None,
 ) -> Mixtures:
-    """List the pure tissues and the mixtures of `pairs`, and learn how common each kind is."""
+    """List the pure tissues and the mixtures of `pairs`, and learn how common each kind is.
+
+    `pull` is each tissue's log prior at each of the values, shaped `(c, n)`.
+    """
     c = len(means)
     pure, steps = np.eye(c), (np.arange(_LEVELS)[:, None] + 0.5) / _LEVELS
     fractions = np.concatenate([pure, *(steps * pure[a] + (1 - steps) * pure[b] for a, b in pairs)])
@@ -54,6 +71,8 @@ def fit_mixtures(
     squares = np.square((values[::4] - centers[:, None]) / deviations[:, None]).sum(axis=2)
     likelihoods = np.exp((squares.min(axis=0) - squares) / 2) / deviations.prod(axis=1)[:, None]
     sizes = np.bincount(kinds)
+    if pull is not None:
+        likelihoods *= np.exp(fractions @ pull[:, ::4])
     shares = 1 / sizes[kinds]
     for _ in range(12):
         evidence = np.einsum("k,kn->n", shares, likelihoods)
@@ -74,10 +93,10 @@ def tissue_fractions(
     inside: Mask,
     spacing: Sequence[float],
     mixtures: Mixtures,
-    priors: Array | None = None,
+    priors: Priors | None = None,
     smoothing: float = 1.0,
 ) -> Array:
-    """Each tissue's share of each voxel, shaped `(c, *shape)` like `priors`.
+    """Each tissue's share of each voxel, shaped `(c, *shape)`.
 
     After a first pass, a voxel also leans toward the fractions of its neighbors. That tells a
     mixture of two tissues from a third of the same brightness, as on FLAIR.
@@ -101,7 +120,7 @@ def tissue_fractions(
         rows, mask = tile.take(planes), tile.inside()
         out, atlas = np.zeros((2, c, len(mask)), np.float32)
         if priors is not None:
-            atlas = np.log(np.maximum(tile.take(priors), np.float32(_LEAST_PRIOR)))
+            atlas = priors.pull(tile.take(priors.planes))
         scratch = np.empty((len(means) + 2, _ROW), np.float32)
         _average(rows, mask, atlas, fractions, means, precisions, first_costs, scratch, out)
         if cohesion:

@@ -5,20 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from fcmseg.brain.scan import CleanScan
-from fcmseg.brain.tissues import Tissues
+from fcmseg.brain.found import Brain
+from fcmseg.brain.lesions import Lesions
 
 
-def quality_of(scan: CleanScan, tissues: Tissues | None, unit: str | None) -> dict[str, Any]:
+def quality_of(
+    brain: Brain, unit: str | None, contrast: str | None, lesions: Lesions | None
+) -> dict[str, Any]:
     """Figures of the first channel. Noise is a share of the brain's median signal."""
+    scan, region = brain.scan, brain.scan.region
     quality: dict[str, Any] = {}
-    if unit == "mm" and scan.inside.ndim == 3:
-        voxels = int(np.count_nonzero(scan.inside))
-        quality["total_volume_ml"] = voxels * math.prod(scan.crop.spacing) / 1000
+    if unit == "mm" and region.inside.ndim == 3:
+        voxel = math.prod(region.spacing) / 1000
+        quality["total_volume_ml"] = int(np.count_nonzero(region.inside)) * voxel
+        if lesions is not None:
+            quality["lesion_volume_ml"] = float(lesions.shares.sum(dtype=float)) * voxel
     quality["noise_percent"] = 100 * float(scan.noise[0])
-    quality["bias_min"], quality["bias_max"] = scan.gain_range
-    if tissues:
-        _, gm, wm = tissues.peaks[:, 0].tolist()
-        quality["contrast"] = tissues.contrast
+    gains = scan.gains[0][region.grid.points][scan.levelness > 0]
+    quality["bias_min"], quality["bias_max"] = float(gains.min()), float(gains.max())
+    if brain.tissues:
+        _, gm, wm = brain.tissues.peaks[:, 0].tolist()
+        quality["contrast"] = contrast
         quality["gm_wm_contrast"] = 2 * abs(wm - gm) / (wm + gm)
-    return quality
+    return quality | brain.quality

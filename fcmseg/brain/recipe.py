@@ -1,7 +1,7 @@
-"""The `brain` preset: find the brain, clean it, cluster it, name the tissues, and unmix them."""
+"""The `brain` preset: find and clean the brain, learn its tissues' signals, and unmix them."""
 
-from collections.abc import Callable
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,72 +10,72 @@ from fcmseg.base.errors import InputError, OptionError
 from fcmseg.base.image import Array, Scene
 from fcmseg.base.methods import METHODS
 from fcmseg.base.options import Options
-from fcmseg.brain.bone import without_bone
-from fcmseg.brain.crop import Crop
-from fcmseg.brain.mask import find_brain
-from fcmseg.brain.names import TISSUES
+from fcmseg.brain.extras import extras_of
+from fcmseg.brain.found import Brain
+from fcmseg.brain.guided import find_guided
+from fcmseg.brain.lesions import Lesions, find_lesions
 from fcmseg.brain.quality import quality_of
-from fcmseg.brain.scan import CleanScan, clean_scan
-from fcmseg.brain.tissues import Tissues, find_anatomy, find_tissues, unmix
+from fcmseg.brain.scan import Cleaning, CleanScan
+from fcmseg.brain.tissues import TISSUES, Tissues, given_priors, overrule, unmix, unmix_with_atlas
+from fcmseg.brain.unguided import find_unguided
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.points import RowPoints
 from fcmseg.features.space import FeatureSpace
-from fcmseg.maps.layout import MaskLayout
 from fcmseg.segmentation.assignment import Assignment
 from fcmseg.segmentation.classes import applied, fit_classes
 from fcmseg.segmentation.image_model import ImageModel
 from fcmseg.segmentation.resolving import classes_wanted
 from fcmseg.spatial.peaks import clustering_weights, nearest
 
-_BONE_NOTE = "a rim that is darker than any tissue was taken for bone, and left out"
+_FAINT_NOTE = "its CSF is hard to tell from GM, so both volumes are unsure: add a --channel"
 
 
 def segment_brain(scene: Scene, options: Options, stored: ImageModel | None) -> Assignment:
-    image = scene.image
-    options = replace(
-        options, m=options.m or (None if METHODS[options.method or "fcm"].is_mixture else 2)
-    )
+    is_mixture = METHODS[options.method or "fcm"].is_mixture
+    options = replace(options, m=options.m or (None if is_mixture else 2))
     _check(scene, options, stored)
-    spacing = image.spacing or (1.0,) * len(image.shape)
     smoothing = 1.0 if options.smooth is None else float(options.smooth)
+    cleaning = Cleaning(smoothing, options.bias is None or options.bias)
+    if options.no_atlas:
+        brain = find_unguided(scene, options, cleaning, stored)
+    else:
+        brain = find_guided(scene, cleaning)
 
-    brain, notes = find_brain(scene, spacing, trusted=options.contrast is not None)
-    crop = Crop.around(brain, image.data[..., 0], spacing)
-    scan = clean_scan(image.data, brain, crop, smoothing, options.bias is None or options.bias)
-
-    space = FeatureSpace(name="values", channels=image.channels, dtype="float32")
-    model, details, fit_notes = fit_classes(_sample(scan, classes_wanted(options)), space, options)
-    tissues = None
-    if model.c == 3:
-        anatomy = find_anatomy(scan, options.seed)
-        if (tighter := without_bone(brain, scan, anatomy, options.contrast)) is not None:
-            found = segment_brain(replace(scene, mask=tighter), options, stored)
-            return replace(found, notes=(*notes, _BONE_NOTE, *found.notes))
-        tissues = find_tissues(scan, anatomy, options.contrast)
-        model = _named(model, scan, tissues, options)
-    quality = quality_of(scan, tissues, image.unit)
-    if stored:
-        factors = _factors_to(stored, model)
-        scan = scan.rescaled(factors)
-        model = applied(stored, _sample(scan, model.c))
-        if tissues:
-            tissues = replace(tissues, peaks=model.centers, deviations=tissues.deviations * factors)
-
-    layout, fractions = MaskLayout(brain), None
-    if tissues and _unmixes(options):
-        fractions = crop.gather(unmix(scan, tissues, scene.priors, smoothing))
-    return Assignment(
-        image=image,
-        layout=layout,
-        points=RowPoints.over(crop.gather(scan.planes).T, clusters=model.c),
-        model=model,
-        centers=scan.values(model.centers),
-        margin=options.margin,
-        soft_rows=None if fractions is None else lambda rows: fractions[:, rows],
-        extras=_extras(image.data, layout, scan),
-        details={**details, "quality": quality},
-        notes=(*notes, *fit_notes, *(tissues.notes if tissues else ())),
+    space = FeatureSpace(name="values", channels=len(brain.scan.planes), dtype="float32")
+    model, details, notes = fit_classes(
+        _sample(brain.scan, classes_wanted(options)), space, options
     )
+    if brain.tissues and model.c == 3:
+        model = _named(model, brain.scan, brain.tissues, options)
+    else:
+        brain = replace(brain, tissues=None)
+    contrast, tissue_notes = _contrast(brain, options)
+    own = brain
+    if stored:
+        brain = _rescaled(brain, model, stored)
+        model = applied(stored, _sample(brain.scan, model.c))
+
+    rows, fractions, lesions = brain.crop.select(brain.scan.region.inside), None, None
+    if brain.tissues and _unmixes(options):
+        fractions, lesions = _fractions(brain, brain.tissues, scene.priors, smoothing)
+        fractions = rows.gather(fractions)
+    quality = quality_of(own, scene.image.unit, contrast, lesions)
+    return Assignment(
+        image=scene.image,
+        layout=rows.layout,
+        points=RowPoints.over(rows.gather(brain.scan.planes).T, clusters=model.c),
+        model=model,
+        centers=brain.scan.stored(model.centers),
+        margin=options.margin,
+        soft_rows=None if fractions is None else partial(_columns, fractions),
+        extras=extras_of(scene.image, brain, rows, fractions, lesions),
+        details={**details, **brain.details, "quality": quality},
+        notes=(*brain.notes, *notes, *tissue_notes),
+    )
+
+
+def _columns(fractions: Array, rows: slice) -> Array:
+    return fractions[:, rows]
 
 
 def _unmixes(options: Options) -> bool:
@@ -84,8 +84,11 @@ def _unmixes(options: Options) -> bool:
 
 
 def _check(scene: Scene, options: Options, stored: ImageModel | None) -> None:
-    if stored is not None:
-        stored.space.adapted_to(scene.image)
+    channels = sum(image.channels for image in (scene.image, *scene.channels))
+    if stored is not None and stored.space.channels != channels:
+        raise InputError(
+            f"the model was fitted to {stored.space.channels} channel(s), but this has {channels}"
+        )
     if scene.priors is not None and not (
         scene.priors.shape[-1] == 3 and options.c in (None, 3) and _unmixes(options)
     ):
@@ -101,8 +104,9 @@ def _named(model: ImageModel, scan: CleanScan, tissues: Tissues, options: Option
     passes = 0 if _unmixes(options) else 1000
     rule: dict[str, Any] = {"method": model.method, "m": model.m, "tol": 1e-4, "max_iter": passes}
     found = cluster(_sample(scan, 3), init=tissues.peaks, **rule)
-    expected, labels = nearest(scan.samples, tissues.peaks), found.predict(scan.samples)
-    if np.any(2 * np.bincount(expected, labels == expected) < np.bincount(expected)):
+    samples = scan.samples[scan.levelness > 0]
+    expected, labels = nearest(samples, tissues.peaks), found.predict(samples)
+    if passes and np.any(2 * np.bincount(expected, labels == expected) < np.bincount(expected)):
         raise InputError(
             f"under {model.method} with m={model.m:g} its classes are not the three tissues: "
             "leave out --method and --m"
@@ -113,23 +117,45 @@ def _named(model: ImageModel, scan: CleanScan, tissues: Tissues, options: Option
     return replace(model, **fitted, class_names=TISSUES)
 
 
-def _factors_to(stored: ImageModel, own: ImageModel) -> Array:
-    """What brings each channel to the stored model's units, as the scan's own classes tell."""
+def _contrast(brain: Brain, options: Options) -> tuple[str | None, list[str]]:
+    """The first channel's contrast, and what the user should know about the tissues' signals."""
+    if brain.tissues is None:
+        return None, []
+    notes = [_FAINT_NOTE] * brain.tissues.fluid_is_faint(brain.scan.noise)
+    found, given = brain.tissues.contrast(), options.contrast
+    if brain.cavity is None:
+        return given or found, notes
+    if given not in (None, found):
+        notes.append(f"it does not look like {given}, so the atlas alone has named the tissues")
+    return found, notes
+
+
+def _rescaled(brain: Brain, own: ImageModel, stored: ImageModel) -> Brain:
+    """The brain in the stored model's units, as its own classes tell, and with its signals."""
     if own.c != stored.c:
         raise InputError(f"it holds only {own.c} distinct value(s), but the model has {stored.c}")
-    factors = (stored.centers * own.centers).sum(axis=0) / np.square(own.centers).sum(axis=0)
+    factors = (stored.centers * own.centers).sum(axis=0)
+    if not factors.all():
+        raise InputError(
+            "one of its channels is of no use, and the model needs it: leave out --model"
+        )
+    factors /= np.square(own.centers).sum(axis=0)
     if own.c == 3 and (nearest(own.centers * factors, stored.centers) != range(3)).any():
         raise InputError("its contrast differs from that of the model's scan: leave out --model")
-    return factors
+    tissues = brain.tissues and Tissues(stored.centers, brain.tissues.deviations * factors)
+    return replace(brain, scan=brain.scan.rescaled(factors), tissues=tissues)
 
 
-def _extras(data: Array, layout: MaskLayout, scan: CleanScan) -> dict[str, Callable[[], Array]]:
-    gains, zeros = scan.gains, np.array([s.zero for s in scan.scales], np.float32)
-
-    def paint(rows: Array) -> Array:
-        return layout.paint(rows[:, 0])[..., None] if len(zeros) == 1 else layout.paint(rows)
-
-    def corrected() -> Array:
-        return paint((layout.gather(data).astype(np.float32) - zeros) / gains + zeros)
-
-    return {"bias": lambda: paint(gains), "corrected": corrected}
+def _fractions(
+    brain: Brain, tissues: Tissues, maps: Array | None, smoothing: float
+) -> tuple[Array, Lesions | None]:
+    """Each tissue's share of each voxel of the box. Lesions count as white matter."""
+    scan, priors = brain.scan, None
+    if maps is not None:
+        priors = given_priors(maps, brain.crop, scan, nearest(scan.samples, tissues.peaks))
+    if brain.cavity is None:
+        return unmix(scan, tissues, priors, smoothing), None
+    fractions = unmix_with_atlas(scan, tissues, brain.cavity, priors, smoothing)
+    lesions = find_lesions(scan, tissues, brain.cavity)
+    overrule(fractions, lesions.voxels, np.outer([0, 0, 1], lesions.shares))
+    return fractions, lesions

@@ -9,6 +9,13 @@ from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Mask
 
 _STEPS = 4096 * math.sqrt(2)  # To the unit. Irrational, so that no whole value lands on a tie.
+DUST = 0.02  # Of the usual signal.
+
+
+def usual_of(signal: Array) -> float:
+    """The median of what is not air, in a sample of signals that grow from 0."""
+    capped = np.abs(signal).clip(max=np.quantile(signal, 0.995))
+    return float(np.median(capped[capped >= capped.mean() / 2]))
 
 
 def background_of(scan: Array) -> float:
@@ -28,11 +35,13 @@ class Scale:
     zero_is_known: bool
 
     @classmethod
-    def of(cls, values: Array, background: float) -> "Scale":
-        """Measure a sample of the values in the brain."""
+    def of(cls, values: Array, background: float, *, generous: bool = False) -> "Scale":
+        """Measure a sample of the values in the brain. With `generous`, most may be air."""
         if values.min() == values.max():
             raise InputError(f"it has the one value {values[0]:g} throughout the mask")
         low, middle, high = np.quantile(values.astype(np.float64), [0.01, 0.5, 0.99]).tolist()
+        if generous:
+            middle = (middle + high) / 2
         span = high - low or float(values.max()) - float(values.min())
         if known := background == 0 and low >= -0.05 * span and middle > 0:
             zero = 0.0
@@ -50,3 +59,14 @@ class Scale:
             exact = exact.clip(-_STEPS, round(self.ceiling * _STEPS))
             np.rint(exact, out=target, where=known, casting="same_kind")
         return np.multiply(steps, np.float32(1 / _STEPS), out=steps)
+
+
+def unwrapped(scan: Array) -> Array:
+    """Undo the overflow of a signed type, which turns the brightest values into the lowest ones."""
+    low, high = float(np.nanmin(scan)), float(np.nanmax(scan))
+    if not (low < 0 < high and abs(high + low) < 0.05 * high):
+        return scan
+    wrapped = scan < 0
+    if 2 * np.count_nonzero(scan < low / 2) <= np.count_nonzero(wrapped) or wrapped.mean() > 0.2:
+        return scan
+    return np.where(wrapped, scan + np.float32(high - low), scan)

@@ -1,19 +1,26 @@
-"""The three tissues of a cleaned scan: their signals, names and shares of each voxel."""
+"""The three tissues of a cleaned scan: their signals, and their shares of each voxel."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
+from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array
-from fcmseg.brain.fractions import fit_mixtures, tissue_fractions
-from fcmseg.brain.names import Anatomy, check_priors, name_tissues
+from fcmseg.base.jit import kernel
+from fcmseg.brain.cavity import Cavity
+from fcmseg.brain.crop import Crop
+from fcmseg.brain.fractions import Priors, fit_mixtures, tissue_fractions
 from fcmseg.brain.scan import CleanScan
-from fcmseg.engine.fit import cluster
-from fcmseg.spatial.peaks import clustering_weights, deviations_about, find_peaks, nearest
+from fcmseg.spatial.regions import grown
 
-# White matter meets fluid only at the ventricles. That mixture looks like gray matter, and allowing
-# it costs more cortex than it gains, even with several channels.
+TISSUES = ("CSF", "GM", "WM")
+# White matter meets fluid too, but that mixture looks like gray matter, and allowing it everywhere
+# costs more cortex than it gains.
 _TOUCHING = ((0, 1), (1, 2))
+_ATLAS_WEIGHT, _PARTS_SAY, _FAINT_SAY = 0.7, 0.2, 0.7
+_CLEAR, _UNCLEAR = 0.15, 0.3  # WM's deviation over the gap between the two most alike tissues.
+_NO_GRAY, _SOME_VENTRICLE = 0.2 * 255, 0.02 * 255
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,42 +29,127 @@ class Tissues:
 
     peaks: Array
     deviations: Array
-    contrast: str | None  # Of the first channel.
-    notes: list[str]
+
+    def contrast(self, channel: int = 0) -> str | None:
+        """The usual name for a scan in which the tissues have these signals, if there is one."""
+        csf, gm, wm = self.peaks[:, channel].tolist()
+        if gm < wm:
+            return "t1" if csf < gm else None
+        if gm == wm:
+            return None
+        return "flair" if csf < 0.7 * wm else "pd" if csf < 1.3 * gm else "t2"
+
+    def doubt(self) -> float:
+        """From 0 to 1, how badly the signals alone tell the tissues and their mixtures apart."""
+        csf, gm, wm = self.peaks / self.deviations[2]
+        # The pure tissues, and WM against the nearest mixture of the other two.
+        along = np.clip((wm - csf) @ (gm - csf) / max((gm - csf) @ (gm - csf), 1e-9), 0, 1)
+        gap = min(np.linalg.norm(gm - csf), np.linalg.norm(csf + along * (gm - csf) - wm))
+        return float(np.interp(1 / max(float(gap), 1e-9), [_CLEAR, _UNCLEAR], [0, 1]))
+
+    def fluid_is_faint(self, noise: Array) -> bool:
+        gap = np.abs(self.peaks[0] - self.peaks[1])
+        return bool(all(gap < 3.2 * self.deviations[1]) or all(gap < 1.5 * noise))
 
 
-def find_anatomy(scan: CleanScan, seed: int) -> Anatomy:
-    """Cluster the scan's samples, and move the centers to the pure tissues."""
-    samples, level = scan.samples, scan.levelness
-    centers = cluster(
-        samples, 3, m=2, weights=clustering_weights(level), tol=1e-4, seed=seed
-    ).centers
-    peaks = find_peaks(samples, level, centers)
-    labels = nearest(samples, peaks)
-    deviations = deviations_about(samples, level, labels, peaks)
-    zero_is_known = all(scale.zero_is_known for scale in scan.scales)
-    return Anatomy(scan.grid, labels, level, peaks, deviations, zero_is_known)
-
-
-def find_tissues(scan: CleanScan, anatomy: Anatomy, contrast: str | None) -> Tissues:
-    order, contrast, notes = name_tissues(anatomy, contrast)
-    peaks, deviations = anatomy.peaks[list(order)], anatomy.deviations[list(order)]
-    if anatomy.look_alike(*order[:2]) or all(np.abs(peaks[0] - peaks[1]) < 1.5 * scan.noise):
-        notes.append("its CSF is hard to tell from GM, so both volumes are unsure: add a --channel")
-    return Tissues(peaks, deviations, contrast, notes)
-
-
-def unmix(scan: CleanScan, tissues: Tissues, priors: Array | None, smoothing: float) -> Array:
-    """Tissue fractions in the pose of the scan. `priors` lie on the input's grid, classes last."""
+def unmix(scan: CleanScan, tissues: Tissues, priors: Priors | None, smoothing: float) -> Array:
+    """Tissue fractions in the pose of the scan."""
+    region = scan.region
     # Gray matter varies more than white, but its measured spread also holds mixed voxels.
     pooled = tissues.deviations[1:].mean(axis=0)
     deviations = pooled + (tissues.deviations[[1, 1, 2]] - pooled) / 3
     deviations = np.maximum(deviations, scan.noise / 2)  # Edges keep more noise than level tissue.
-    if priors is not None:
-        priors = np.stack([scan.crop.take(prior) for prior in np.moveaxis(priors, -1, 0)])
-        priors = np.nan_to_num(priors.astype(np.float32)).clip(0)
-        check_priors(scan.grid.take(priors), nearest(scan.samples, tissues.peaks))
-        priors /= np.maximum(priors.sum(axis=0), np.finfo(np.float32).tiny)
-    mixtures = fit_mixtures(scan.samples, tissues.peaks, deviations, _TOUCHING)
-    spacing = scan.crop.spacing
-    return tissue_fractions(scan.planes, scan.inside, spacing, mixtures, priors, smoothing)
+    used = region.inside[region.grid.points]
+    pull = priors.pull(region.grid.take(priors.planes)[used].T) if priors else None
+    mixtures = fit_mixtures(scan.samples[used], tissues.peaks, deviations, _TOUCHING, pull)
+    return tissue_fractions(scan.planes, region.inside, region.spacing, mixtures, priors, smoothing)
+
+
+def unmix_with_atlas(
+    scan: CleanScan, tissues: Tissues, cavity: Cavity, given: Priors | None, smoothing: float
+) -> Array:
+    """The same, with the atlas for a prior as far as the signals leave doubt.
+
+    A clear scan shows its cortex better than any atlas can. But no signal tells that the thalamus
+    is gray matter, or that the rim of a ventricle is not.
+    """
+    doubt, inside = tissues.doubt(), scan.region.inside
+    priors = given or (Priors(cavity.priors, doubt * _ATLAS_WEIGHT) if doubt else None)
+    fractions = unmix(scan, tissues, priors, smoothing)
+
+    _lean_on_parts(fractions, scan, tissues, cavity)
+    _unmix_rim(fractions, scan, tissues, cavity)
+    some = np.flatnonzero((cavity.nuclei > 0) & inside)
+    overrule(fractions, some, np.outer([0, 1 / 255, 0], cavity.nuclei.ravel()[some]))
+    return fractions
+
+
+def _lean_on_parts(fractions: Array, scan: CleanScan, tissues: Tissues, cavity: Cavity) -> None:
+    """Move toward what the atlas's parts make of the signal, where three tissues cannot explain it.
+
+    That is mostly at the skull: there fluid mixes with bone and dura, and may look like tissue.
+    """
+    region, doubt, (csf, gm, _) = scan.region, tissues.doubt(), tissues.peaks[:, 0]
+    within = doubt * (_FAINT_SAY if tissues.fluid_is_faint(scan.noise) else _PARTS_SAY)
+    at_edge = 1.0 if csf > gm else doubt
+    if at_edge:
+        steps = np.ceil(1 / np.array(region.spacing) - 0.3).astype(int).tolist()
+        says = np.array([0, within, max(within, at_edge)], np.float32)
+        zones = region.inside * (np.uint8(1) + grown(~region.inside, steps))
+        _blend(
+            fractions.reshape(3, -1),
+            says,
+            zones.ravel(),
+            cavity.fluid.ravel(),
+            cavity.white.ravel(),
+        )
+
+
+@kernel
+def _blend(fractions: Array, says: Array, zones: Array, fluid: Array, white: Array) -> None:
+    byte, one = np.float32(1 / 255), np.float32(1)
+    for i in range(len(zones)):
+        share, csf = says[zones[i]], fluid[i] * byte
+        wm = min(white[i] * byte, one - csf)
+        fractions[0, i] += share * (csf - fractions[0, i])
+        fractions[1, i] += share * (one - csf - wm - fractions[1, i])
+        fractions[2, i] += share * (wm - fractions[2, i])
+
+
+def _unmix_rim(fractions: Array, scan: CleanScan, tissues: Tissues, cavity: Cavity) -> None:
+    """A voxel between a ventricle on one side and WM on the other is a mixture of those two."""
+    near = (
+        scan.region.inside & (cavity.ventricles > _SOME_VENTRICLE) & (cavity.priors[1] < _NO_GRAY)
+    )
+    rim, (csf, _, wm) = np.flatnonzero(near), fractions.reshape(3, -1)
+    between = np.zeros(len(rim), np.float32)
+    for step in np.outer(near.strides, (1, -1)).ravel():
+        fluid, white = csf.take(rim + step, mode="clip"), wm.take(rim - step, mode="clip")
+        np.maximum(between, np.minimum(fluid, white), out=between)
+    sure = (4 * between - 2).clip(0, 1)
+    csf, _, wm = tissues.peaks
+    way = (csf - wm) / np.square(tissues.deviations[2])
+    signals = scan.planes.reshape(len(way), -1)[:, rim]
+    fluid = ((way @ signals - way @ wm) / (way @ (csf - wm))).clip(0, 1)
+    overrule(fractions, rim, sure * np.stack([fluid, 0 * fluid, 1 - fluid]))
+
+
+def overrule(fractions: Array, voxels: Array, shares: Array) -> None:
+    """Give each tissue these shares of some voxels. What is left of them is divided as before."""
+    rows = fractions.reshape(3, -1)
+    mixed = rows[:, voxels] * (1 - shares.sum(axis=0)).clip(0) + shares
+    rows[:, voxels] = mixed / mixed.sum(axis=0)
+
+
+def given_priors(maps: Array, crop: Crop, scan: CleanScan, labels: Array) -> Priors:
+    """The user's maps, classes last. They are refused if the samples' labels suit another order."""
+    planes = np.stack([crop.take(prior) for prior in np.moveaxis(maps, -1, 0)])
+    planes = np.nan_to_num(planes.astype(np.float32)).clip(0)
+    sampled = scan.region.grid.take(planes)
+    overlaps = np.array([sampled[labels == tissue].sum(axis=0) for tissue in range(3)])
+    best = max(itertools.permutations(range(3)), key=lambda order: overlaps[order, range(3)].sum())
+    if overlaps[best, range(3)].sum() > 1.02 * overlaps.trace():
+        seen = ", ".join(TISSUES[tissue] for tissue in best)
+        raise InputError(f"--priors must be in the order CSF, GM, WM, but these look like {seen}")
+    planes *= 255 / np.maximum(planes.sum(axis=0), np.float32(1e-30))
+    return Priors(np.rint(planes).astype(np.uint8), 1)

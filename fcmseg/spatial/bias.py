@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
+from typing import Protocol
 
 import numpy as np
 
@@ -15,10 +16,34 @@ from fcmseg.spatial.spline import Spline
 
 SAMPLES = 30_000
 _ORDER = 3  # Of the penalized derivative: ramps and a coil's central glow cost nothing.
-_STIFFNESS = (300, 300, 30, 30, 3, 3, 1, 0.4, 0.4, 0.4, 0.4, 0.4)  # High while classes are unsure.
 _RESTARTS = (0, 2, 4)  # Classes found under much of the bias may be the wrong ones.
 _LEAST_DEVIATION = 0.01
 _MOST_CLASSES = 16
+
+
+class Classes(Protocol):
+    """Tells the samples' classes anew after each fit of the field."""
+
+    stiffnesses: tuple[float, ...]  # Of the field in each round: high while classes are unsure.
+
+    def memberships(self, values: Array, weights: Array) -> Array: ...
+
+
+class FuzzyClasses:
+    """Classes found from the values alone, by fuzzy c-means."""
+
+    stiffnesses: tuple[float, ...] = (300, 300, 30, 30, 3, 3, 1, 0.4, 0.4, 0.4, 0.4, 0.4)
+
+    def __init__(self, c: int) -> None:
+        self._c, self._found = min(c, _MOST_CLASSES), list[Array]()
+
+    def memberships(self, values: Array, weights: Array) -> Array:
+        start = None if len(self._found) in _RESTARTS else self._found[-1]
+        some = slice(None, None, 1 + len(values) // 8000)
+        fuzzy = clustering_weights(weights[some])
+        model = cluster(values[some], self._c, m=2, weights=fuzzy, init=start, tol=2e-3)
+        self._found.append(find_peaks(values[some], weights[some], model.centers, steps=4))
+        return replace(model, centers=self._found[-1]).memberships(values)
 
 
 def estimate_bias(
@@ -55,13 +80,20 @@ def estimate_bias(
     grid = lattice(inside, spacing, SAMPLES)
     weights = levelness(grid, planes, inside, faces(inside.shape, spacing))
     spline = Spline.over(inside.shape, spacing, scale)
-    return spline.field(fit_bias(spline, grid, grid.take(planes), weights, c, shared=True)[0])
+    fitted = fit_bias(spline, grid, grid.take(planes), weights, FuzzyClasses(c), shared=True)
+    return spline.field(fitted[0])
 
 
 def fit_bias(
-    spline: Spline, grid: Lattice, values: Array, weights: Array, c: int, *, shared: bool = False
+    spline: Spline,
+    grid: Lattice,
+    values: Array,
+    weights: Array,
+    classes: Classes,
+    *,
+    shared: bool = False,
 ) -> Array:
-    """Alternate between clustering the corrected samples and fitting what is left to the spline.
+    """Alternate between classing the corrected samples and fitting what is left to the spline.
 
     The fit is to logarithms. Each class counts by how tight it is, so that a scan's white matter
     leads and its fluid, where noise is as large as the signal, has almost no say.
@@ -74,30 +106,26 @@ def fit_bias(
     spline = spline.at(grid)
     signal = values.mean(axis=1, keepdims=True) if shared else values
     logs = np.log(np.maximum(signal, np.finfo(np.float32).tiny), dtype=np.float64)
-    penalty, units, c = spline.roughness(_ORDER), spread_of(values), min(c, _MOST_CLASSES)
+    penalty, units = spline.roughness(_ORDER), spread_of(values)
     # Samples within one span err alike, so however many there are, they count as one.
     per_sample = spline.cells * grid.inside.mean() / weights.sum()
     coefficients, gains = np.zeros((signal.shape[1], len(penalty))), np.zeros_like(logs)
-    peaks = None
-    for step, stiffness in enumerate(_STIFFNESS):
+    for stiffness in classes.stiffnesses:
         corrected = values / units / np.exp(gains, dtype=np.float32)
         kept = without_outliers(corrected, weights)
-        start = None if step in _RESTARTS else peaks
-        some = slice(None, None, 1 + len(values) // 8000)
         try:
-            fuzzy = clustering_weights(kept[some])
-            model = cluster(corrected[some], c, m=2, weights=fuzzy, init=start, tol=2e-3)
+            memberships = classes.memberships(corrected, kept)
         except TooFewPointsError:  # So few values have no gain laid over them.
             break
-        peaks = find_peaks(corrected[some], kept[some], model.centers, steps=4)
-        memberships = replace(model, centers=peaks).memberships(corrected)
         labels, sureness = memberships.argmax(axis=1), reduce(np.maximum, memberships.T) ** 2
         for channel, (log, gain) in enumerate(zip(logs.T, gains.T, strict=True)):
-            trust = _trust(log - gain, labels, kept * sureness * (signal[:, channel] > 0), c)
+            say = kept * sureness * (signal[:, channel] > 0)
+            trust = _trust(log - gain, labels, say, memberships.shape[1])
             fitted = _solve(spline, grid, log, labels, per_sample * trust, stiffness * penalty)
             gain[:] = spline.evaluate(fitted)[grid.inside]
-            coefficients[channel] = fitted - gain.mean()  # The splines sum to one everywhere.
-            gain -= gain.mean()
+            level = np.average(gain, weights=weights > 0)
+            coefficients[channel] = fitted - level  # The splines sum to one everywhere.
+            gain -= level
     return coefficients
 
 

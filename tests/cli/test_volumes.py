@@ -64,7 +64,7 @@ def test_one_volume_with_no_time_step(run, expected):
 
 @pytest.mark.parametrize("cut", [MIDDLE, slice(MIDDLE, MIDDLE + 1), slice(MIDDLE, MIDDLE + 3)])
 def test_slices_keep_their_shape_and_three_are_not_color(run, expected, cut):
-    run(nifti(VALUES[..., cut]), "--contrast", "t1")
+    run(nifti(VALUES[..., cut]), "--no-atlas", "--contrast", "t1")
     assert labels().shape == VALUES[..., cut].shape
     assert np.mean((labels() == expected[..., cut])[labels() > 0]) > 0.85
 

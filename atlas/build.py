@@ -1,0 +1,184 @@
+"""Compute the head atlas from whole-head label maps.
+
+    python atlas/build.py FOLDER [--without NAME ...] [-o FILE]
+
+The maps are aligned to their own mirrored mean, ever more finely, by the code that fits the atlas
+to a scan. Each level of the atlas is the mean after one of those rounds.
+"""
+
+import argparse
+import heapq
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from scipy import ndimage
+
+from fcmseg.base.image import Array
+from fcmseg.brain.atlas.anatomy import AROUND, CLASSES, FILE, Atlas, Level, alone
+from fcmseg.brain.atlas.reading import UNSEEN
+from fcmseg.brain.atlas.warp import Sample, Warp, fit_warp
+from fcmseg.spatial.tiles import bounding_box
+
+NUMBERS = {  # FreeSurfer's. Where there are two sides, the left one is first and the right second.
+    "air": (0,),
+    "soft tissue": (507, 508, 509, 512, 530),
+    "fat": (511,),
+    "marrow": (516,),
+    "bone": (515,),
+    "eye": (506,),
+    "blood": (502, 514),
+    "outer CSF": (24, 72),
+    "lateral ventricle": (4, 43),
+    "temporal horn": (5, 44),
+    "third ventricle": (14,),
+    "fourth ventricle": (15,),
+    "choroid plexus": (136, 163, 137, 164),
+    "cerebral cortex": (3, 42),
+    "cerebellar cortex": (8, 47),
+    "hippocampus": (17, 53),
+    "amygdala": (18, 54),
+    "caudate": (11, 50),
+    "accumbens": (26, 58),
+    "putamen": (12, 51),
+    "thalamus": (10, 49),
+    "pallidum": (13, 52),
+    "cerebral white matter": (2, 41, 25, 57, 30, 62, 85),
+    "cerebellar white matter": (7, 46),
+    "brain stem": (16,),
+    "ventral diencephalon": (28, 60),
+}
+LANDMARKS = ("cerebral cortex", "cerebellar cortex", "amygdala", "putamen", "thalamus")
+LOW, HIGH = np.array([0.0, -120, -130]), np.array([96.0, 120, 110])
+NEAR_MM = 12  # Farther from the cavity, the head only has to be found, not outlined.
+# The warp's detail in mm and its stiffness, then the mean's spacing, blur and number of codes.
+ROUNDS = [
+    (60, 1.0, 4.0, 2.5, 192),
+    (24, 0.5, 2.5, 1.5, 1024),
+    (14, 0.3, 2.0, 1.0, 2048),
+    (8, 0.15, 2.0, 0.8, 2048),
+    (6, 0.15, 1.5, 0.7, 4096),
+]
+
+
+def read_head(path: Path) -> tuple[Array, Array]:
+    """A 1 mm map's classes, and the centers of some structures, shaped (structures, sides, 3)."""
+    image: Any = nibabel.as_closest_canonical(nibabel.load(path))
+    numbers = np.asarray(image.dataobj).astype(np.int16)
+    numbers = numbers[..., bounding_box(numbers > 0)[2].start + 2 :]  # The scan ended there.
+    table = np.zeros(numbers.max() + 600, np.uint8)
+    for name, own in NUMBERS.items():
+        table[list(own)] = CLASSES.index(name)
+    some = numbers[::2, ::2, ::2]
+    sides = [[2 * np.argwhere(some == n).mean(axis=0) for n in NUMBERS[name]] for name in LANDMARKS]
+    return table[numbers], np.array(sides)
+
+
+def first_warps(heads: Sequence[Array], landmarks: Sequence[Array]) -> list[Warp]:
+    """Turn, move and scale each head so that its landmarks meet their symmetric mean."""
+    mean = np.mean([marks - marks[0].mean(axis=0) for marks in landmarks], axis=0)
+    target = ((mean + mean[:, ::-1] * [-1, 1, 1]) / 2).reshape(-1, 3) + np.array([0, 0, 10])
+    sizes = np.cbrt([np.count_nonzero(head >= len(AROUND)) for head in heads])
+    warps = []
+    for head, marks, size in zip(heads, landmarks, sizes, strict=True):
+        source = marks.reshape(-1, 3)
+        left, _, right = np.linalg.svd((target - target.mean(axis=0)).T @ source)
+        turn = left @ right * sizes.mean() / size
+        affine = np.column_stack([turn, target.mean(axis=0) - turn @ source.mean(axis=0)])
+        warps.append(Warp.from_affine(affine, sampled(head, 1).axes))
+    return warps
+
+
+def sampled(head: Array, step: int) -> Sample:
+    axes = [np.arange(0.0, size, step) for size in head.shape]
+    return Sample(axes, np.ascontiguousarray(head[::step, ::step, ::step]), len(CLASSES))
+
+
+def near_cavity(sample: Sample, step: int) -> Sample:
+    near = ndimage.maximum_filter(sample.bins >= len(AROUND), 2 * NEAR_MM // step + 1)
+    box = bounding_box(near)
+    axes = [axis[side] for axis, side in zip(sample.axes, box, strict=True)]
+    return replace(sample, axes=axes, bins=np.where(near, sample.bins, np.uint8(UNSEEN))[box])
+
+
+def mean_of(heads: Sequence[Array], warps: Sequence[Warp], spacing: float, blur: float) -> Array:
+    """How often each class lands at each node, shaped `(*grid, classes)`."""
+    shape = (*((HIGH - LOW) / spacing + 1).astype(int), len(CLASSES))
+    counts = np.zeros(shape, np.float32)
+    for head, warp in zip(heads, warps, strict=True):
+        sample = sampled(head, 1 if spacing < 2 else 2)
+        places = warp.at(sample.axes).reshape(3, -1)
+        places[0] = np.abs(places[0])
+        nodes = np.rint((places - LOW[:, None].astype(np.float32)) / spacing).astype(np.int16)
+        within = ((nodes >= 0) & (nodes < np.array(shape[:3])[:, None])).all(axis=0)
+        index = np.ravel_multi_index((*nodes[:, within], sample.bins.ravel()[within]), shape)
+        np.add.at(counts.ravel(), index, np.float32(1))
+    counts[0] *= 2  # The midline's cells are half as wide.
+    counts = ndimage.gaussian_filter(counts, blur / spacing, mode="mirror", axes=(0, 1, 2))
+    # So few heads don't show all that can be, so each class also gets a faint, wide halo.
+    wide = ndimage.gaussian_filter(counts, 3 / spacing, mode="mirror", axes=(0, 1, 2))
+    counts += 0.02 * wide
+    counts[..., 0] += 1e-6
+    return counts / counts.sum(axis=-1, keepdims=True)
+
+
+def coded(mean: Array, spacing: float, count: int) -> Level:
+    """Halve the most varied set of nodes until there are `count`. Roots keep rare classes apart."""
+    rows = mean.reshape(-1, len(CLASSES))
+    cavity = mean[..., len(AROUND) :].sum(axis=-1) > 0.05
+    near = ndimage.maximum_filter(cavity, int(NEAR_MM / spacing) | 1).ravel()
+    roots, weights = np.sqrt(rows), np.where(near, 1, min(1, 50 / count)).astype(np.float32)
+
+    def entry(nodes: Array) -> tuple[float, int, Array, Array]:
+        own, weight = roots[nodes], weights[nodes]
+        own -= weight @ own / weight.sum()
+        spread = weight @ np.square(own)
+        side = own[:, spread.argmax()] > 0
+        return -float(spread.sum()) * (0 < side.mean() < 1), nodes[0], nodes, side
+
+    sets = [entry(np.arange(len(rows)))]
+    while len(sets) < count:
+        *_, nodes, side = heapq.heappop(sets)
+        for half in (side, ~side):
+            heapq.heappush(sets, entry(nodes[half]))
+    codes, mixtures = np.empty(len(rows), np.uint16), np.empty((count, len(CLASSES)), np.float32)
+    for code, (*_, nodes, _) in enumerate(sorted(sets, key=lambda one: one[1])):
+        codes[nodes], mixtures[code] = code, rows[nodes].mean(axis=0)
+    origin, steps = LOW.astype(np.float32), np.full(3, spacing, np.float32)
+    return Level(codes.reshape(mean.shape[:3]), mixtures.round(5), origin, steps)
+
+
+def build(paths: Sequence[Path]) -> Atlas:
+    heads, landmarks = zip(*map(read_head, paths), strict=True)
+    warps = first_warps(heads, landmarks)
+    levels = [coded(mean_of(heads, warps, 4, 3), 4, 512)]
+    for detail, stiffness, spacing, blur, count in ROUNDS:
+        step = 4 if detail > 20 else 3 if detail > 10 else 2
+        for index, head in enumerate(heads):
+            sample, warp = near_cavity(sampled(head, step), step), warps[index]
+            if len(levels) == 1:
+                warp = Warp.from_affine(warp.affine, sample.axes)
+            warp = warp.with_detail(detail)
+            warps[index] = fit_warp(warp, levels[-1], alone(CLASSES), sample, stiffness, calls=20)
+        levels.append(coded(mean_of(heads, warps, spacing, blur), spacing, count))
+        print(f"aligned to {detail} mm", flush=True)
+    return Atlas(levels[1], levels[2], levels[-1])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Compute the head atlas from label maps.")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--without", nargs="+", default=[], help="maps to leave out, such as 07")
+    parser.add_argument("-o", "--output", type=Path, default=FILE)
+    given = parser.parse_args()
+    paths = sorted(given.folder.glob("*.nii.gz"))
+    atlas = asdict(build([p for p in paths if p.name.split(".")[0] not in given.without]))
+    arrays = {f"{level}_{name}": atlas[level][name] for level in atlas for name in atlas[level]}
+    np.savez_compressed(given.output, **arrays)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""Whether the atlas has found a brain. What is none gets no tissue names."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fcmseg.base.errors import InputError, MaskNeededError
+from fcmseg.base.image import Image, Mask
+from fcmseg.brain.atlas.anatomy import load_atlas
+from fcmseg.brain.atlas.reading import BLANK, fit_table, learn_signals
+from fcmseg.brain.cavity import TISSUE_GROUPS, Cavity, Fit
+from fcmseg.brain.scan import CleanScan
+from fcmseg.brain.tissues import Tissues
+from fcmseg.spatial.peaks import nearest
+
+_LEAST_PLANES, _LEAST_DEPTH = 3, 0.09  # Of the longest side: 15 mm in an adult.
+_LEAST_FIT = 0.11  # Poor clinical scans reach 0.18, and a neck or smooth noise up to 0.08.
+_MOST_STRAIN = 0.42  # Real heads need 0.2 to 0.3, and nested balls over 0.5.
+_LEAST_SEEN_ML, _LEAST_SHARE = 260, 0.08
+_ZOOMS = (0.7, 2.2)  # From the largest head to a preterm infant's.
+_MOST_CUT = 0.09  # 12 cm² in an adult.
+_WAYS_ON = (
+    "For an animal, a specimen or a few slices, use --no-atlas with --contrast; for what is no "
+    "brain, --preset plain"
+)
+
+
+def check_depth(inside: Mask, spacing: Sequence[float]) -> None:
+    planes = [
+        np.count_nonzero(inside.any(axis=tuple(set(range(inside.ndim)) - {axis})))
+        for axis in range(inside.ndim)
+    ]
+    sides = np.multiply(planes, spacing)
+    if len(planes) != 3 or min(planes) < _LEAST_PLANES or min(sides) < _LEAST_DEPTH * max(sides):
+        raise InputError(f"it shows too thin a part of a head to fit the atlas. {_WAYS_ON}")
+
+
+def judge(image: Image, cavity: Cavity, scan: CleanScan, tissues: Tissues) -> dict[str, Any]:
+    """Figures of the fit. A misfit is refused."""
+    head, grid = cavity.fit.head, scan.region.grid
+    within = cavity.inside[grid.points]
+    swelling = head.warp.swelling(
+        [axis[at] for axis, at in zip(head.axes, grid.places, strict=True)]
+    )
+    strain = float(np.median(np.abs(np.log(swelling[grid.inside][within].clip(0.01)))))
+    fit, zoom = _information(cavity.fit), head.warp.zoom
+    seen = np.count_nonzero(cavity.inside) * math.prod(head.crop.spacing) * zoom**3 / 1000
+    labels = nearest(scan.samples[within], tissues.peaks)
+    if fit < _LEAST_FIT:
+        cause = (
+            f"its signal does not follow the atlas's tissues (fit {fit:.2f}, under {_LEAST_FIT})"
+        )
+    elif strain > _MOST_STRAIN:
+        cause = "the atlas fits it only when bent out of any brain's shape"
+    elif seen < _LEAST_SEEN_ML:
+        cause = "too little of one is in view"
+    elif min(np.bincount(labels, minlength=3)[1:]) < _LEAST_SHARE * len(labels):
+        cause = "it would have next to no gray or white matter"
+    elif image.unit == "mm" and not _ZOOMS[0] < zoom < _ZOOMS[1]:
+        cause = f"by its voxel sizes it would be {1 / zoom:.2g} times as long as an adult's"
+    else:
+        return {"atlas_fit": fit, "atlas_strain": strain}
+    raise MaskNeededError(f"no human brain was found in it: {cause}. {_WAYS_ON}")
+
+
+def intracranial_volume(inside: Mask, shown: Mask, spacing: Sequence[float]) -> float | None:
+    """The cavity's volume, unless the scan's edge or a blank cuts more than the spinal canal."""
+    cut = 0.0
+    for axis, step in enumerate(spacing):
+        lines, known = np.moveaxis(inside, axis, 0), np.moveaxis(shown, axis, 0)
+        faces = lines[0], lines[-1], lines[1:] > known[:-1], lines[:-1] > known[1:]
+        cut += sum(map(np.count_nonzero, faces)) * math.prod(spacing) / step
+    volume = int(np.count_nonzero(inside)) * math.prod(spacing)
+    return volume / 1000 if cut < _MOST_CUT * volume ** (2 / 3) else None
+
+
+def _information(fit: Fit) -> float:
+    """How much the atlas's tissues tell about the signal within the brain, in nats a voxel."""
+    shares = load_atlas().fine.shares(TISSUE_GROUPS)
+    deep = shares.sum(axis=1) > 0.95
+    meetings = fit.meetings[BLANK + 1 :, deep]
+    table = fit_table(learn_signals(meetings, shares[deep]), shares[deep])
+    return max(float((meetings * np.log(table)).sum() / max(meetings.sum(), 1)), 0)

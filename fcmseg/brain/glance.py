@@ -1,0 +1,73 @@
+"""A coarse sample of the whole scan, on which the head is first found."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from fcmseg.base.image import Array, Mask
+from fcmseg.brain.atlas.reading import BLANK, UNSEEN
+from fcmseg.brain.atlas.warp import Sample
+from fcmseg.brain.signal import DUST, Scale, usual_of
+
+_POINTS = 56  # Along the longest side.
+_BINS = 20
+_NOISY = 0.33  # Noise without signal deviates by half its mean, however bright it is shown.
+
+
+def glance(
+    scan: Array, filled: Mask, excluded: Mask | None, spacing: Sequence[float], background: float
+) -> tuple[Sample, Mask]:
+    """Means of a few voxels at each point of a grid, as bins, and which points are not air."""
+    step = np.max(np.multiply(scan.shape, spacing)) / _POINTS
+    strides = np.maximum(np.rint(step / np.array(spacing)), 1).astype(int)
+    spans = strides // 3 * (strides > 2) + (strides == 2)
+    starts = (np.array(scan.shape) - 1 - spans) % strides // 2
+    sizes = (np.array(scan.shape) - 1 - spans) // strides + 1
+    corners = [
+        tuple(map(slice, starts + offset, starts + offset + (sizes - 1) * strides + 1, strides))
+        for offset in itertools.product(*({0, span} for span in spans))
+    ]
+    values, known = (np.stack([volume[c] for c in corners]) for volume in (scan, filled))
+    some = values[known]
+    scale = Scale.of(some[:: 1 + len(some) // 50_000], background, generous=True)
+    signal = scale.signal(values, known)
+    mean = signal.sum(axis=0) / np.maximum(known.sum(axis=0, dtype=np.float32), 1)
+    usual = usual_of(mean[known.any(axis=0)])
+    blank = (2 * known.sum(axis=0) < len(corners)) | (np.abs(mean) < DUST / 4 * usual)
+    solid = ~blank & (mean > usual / 4)
+    if np.any(even := solid & (signal.std(axis=0) < _NOISY * mean)):
+        solid = _among_others(even)
+    bins = binned(mean, bin_edges(mean[solid], _BINS))
+    bins[blank] = BLANK
+    if excluded is not None:
+        bins[excluded[corners[0]]] = UNSEEN
+    first = starts + spans / 2
+    axes = [
+        (a + s * np.arange(n)) * mm
+        for a, s, n, mm in zip(first, strides, sizes, spacing, strict=True)
+    ]
+    return Sample(axes, bins, _BINS), solid
+
+
+def bin_edges(values: Array, count: int) -> Array:
+    """Half of the edges part the values evenly, and half their range, which serves rare ones."""
+    values = values[:: 1 + len(values) // 20_000]
+    *shares, top = np.quantile(values, np.linspace(0, 0.99, count // 2 + 1)[1:])
+    return np.sort([*shares, *np.linspace(0, top, count - len(shares) - 1)[1:]]).astype(np.float32)
+
+
+def binned(values: Array, edges: Array) -> Array:
+    """Bins from 1, by way of a fine table, which is much faster than a search for each value."""
+    steps = np.float32(1023 / max(edges[-1], 1e-6))
+    table = (1 + np.searchsorted(edges, (np.arange(1025) + 0.5) / steps)).astype(np.uint8)
+    return table[(values * steps).clip(0, 1024).astype(np.int16)]
+
+
+def _among_others(mask: Mask) -> Mask:
+    """The points most of whose neighbors are in the mask too, if there are any."""
+    counts = mask.astype(np.uint8)
+    for axis in range(3):
+        wide = np.pad(np.moveaxis(counts, axis, 0), [(1, 1), (0, 0), (0, 0)], "edge")
+        counts = np.moveaxis(wide[:-2] + wide[1:-1] + wide[2:], 0, axis)
+    return counts > 16 if (counts > 16).any() else mask

@@ -1,0 +1,92 @@
+"""Find a human brain with the atlas, in a whole head or a stripped scan of any contrast."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fcmseg.base.image import Array, Mask, Scene
+from fcmseg.brain.atlas.anatomy import CAVITY, CORTEX, FLUID, VENTRICLES, WHITE, Level, load_atlas
+from fcmseg.brain.cavity import Cavity, find_cavity
+from fcmseg.brain.channels import with_channels
+from fcmseg.brain.checks import check_depth, intracranial_volume, judge
+from fcmseg.brain.coverage import blank_part, filled_part, without_ripples
+from fcmseg.brain.found import Brain
+from fcmseg.brain.guide import GM, Guide, GuidedClasses, pure_signals
+from fcmseg.brain.locate import Head, Sighting, find_head
+from fcmseg.brain.scan import Cleaning, CleanScan, Region
+from fcmseg.brain.signal import background_of, unwrapped
+from fcmseg.brain.tissues import Tissues
+from fcmseg.spatial.bias import SAMPLES
+from fcmseg.spatial.samples import Lattice, lattice
+
+# As shares of the cavity: what a mask may hold around it, and of signals that no tissue gives.
+_MOST_RIM, _MOST_ALIEN = 0.2, 0.02
+
+
+def find_guided(scene: Scene, cleaning: Cleaning) -> Brain:
+    image, atlas = scene.image, load_atlas()
+    spacing = image.spacing or (1.0,) * len(image.shape)
+    scan = unwrapped(image.data[..., 0])
+    background, filled = background_of(scan), filled_part(scene, scan)
+    check_depth(filled, spacing)
+    seen = find_head(scan, filled, scene.exclude, spacing, background)
+
+    crop = seen.head.crop
+    values = crop.take(scan)
+    shown = _shown(scene, seen, values, crop.take(filled), background)
+    inside = seen.near & shown
+    if scene.exclude is not None:
+        inside = inside > crop.take(scene.exclude)
+    check_depth(inside, crop.spacing)
+    grid = lattice(inside, crop.spacing, SAMPLES)
+    guide, say = _guide(seen.head, atlas.medium, grid)
+    region = Region(inside, crop.spacing, grid, say)
+    clean = cleaning.apply([values], [background], region, GuidedClasses(guide))
+
+    cavity = find_cavity(seen.head, clean, seen.near > shown)
+    guide, say = _guide(cavity.fit.head, atlas.fine, grid)
+    level = clean.levelness * cavity.inside[grid.points] * (say > 0.5)
+    peaks, deviations = pure_signals(clean.samples[:, 0], level, guide, steps=12)
+    tissues = Tissues(peaks[:, None], deviations[:, None])
+    quality = judge(image, cavity, clean, tissues)
+    if image.unit == "mm" and not seen.stripped and scene.mask is None:
+        whole = (
+            cavity.inside
+            if scene.exclude is None
+            else cavity.inside | crop.take(scene.exclude) & seen.near
+        )
+        quality["intracranial_volume_ml"] = intracranial_volume(whole, shown, crop.spacing)
+
+    notes = []
+    if not seen.stripped or _holds_more_than_brain(clean, cavity, tissues):
+        inside = cavity.inside
+        if scene.mask is not None:
+            notes.append("the mask holds bone or scalp, which were left out")
+    clean = replace(clean, region=replace(region, inside=inside), levelness=level)
+    return with_channels(Brain(crop, clean, tissues, cavity, notes, quality), scene, cleaning)
+
+
+def _shown(scene: Scene, seen: Sighting, values: Array, filled: Mask, background: float) -> Mask:
+    """The voxels of the head's box that are not blank."""
+    if scene.mask is not None:
+        return filled
+    if seen.stripped:
+        return without_ripples(values, filled, background)
+    shown = ~blank_part(values, background)  # In a head, bone and fluid may be as dark as blank.
+    valid = scene.image.valid
+    return shown if valid is None else shown & seen.head.crop.take(valid)
+
+
+def _guide(head: Head, level: Level, grid: Lattice) -> tuple[Guide, Array]:
+    """The priors at the samples, and their say: nuclei and the stem have signals of their own."""
+    priors = head.priors(level, [FLUID, CORTEX, WHITE[:2], VENTRICLES, CAVITY], grid)
+    return Guide(priors[:3], priors[3]), priors[:3].sum(axis=0) * (priors[4] > 0.5)
+
+
+def _holds_more_than_brain(scan: CleanScan, cavity: Cavity, tissues: Tissues) -> bool:
+    """Whether stripping left bone or scalp. A rim of fluid or dura is the user's choice."""
+    within = cavity.inside[scan.region.grid.points]
+    rim, peaks = scan.samples[~within, 0], tissues.peaks[:, 0]
+    spread = 3 * np.minimum(tissues.deviations[:, 0], tissues.deviations[GM, 0])
+    alien = (rim < np.min(peaks - spread)) | (rim > np.max(peaks + spread))
+    return bool(len(rim) > _MOST_RIM * within.sum() or alien.sum() > _MOST_ALIEN * within.sum())

@@ -1,0 +1,71 @@
+"""Blur and flood a volume. SciPy can do both, but importing it takes longer than doing them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fcmseg.base.image import Array, Mask
+from fcmseg.base.jit import kernel
+
+
+def blurred(volume: Array, spacing: Sequence[float], width: float) -> Array:
+    """Nearly a Gaussian blur of this standard deviation, as float32. Meant for a few elements."""
+    volume = np.array(volume, np.float32, order="C")
+    for axis, step in enumerate(spacing):
+        variance = (width / step) ** 2
+        passes = math.ceil(variance / 0.6)
+        lines = volume.reshape(math.prod(volume.shape[:axis]), -1)
+        stride, scratch = math.prod(volume.shape[axis + 1 :]), np.empty_like(lines[0])
+        if volume.shape[axis] > 1:
+            _blur(lines, stride, np.float32(variance / passes / 2), passes, scratch)
+    return volume
+
+
+def grown(mask: Mask, steps: Sequence[int]) -> Mask:
+    """The mask, widened by so many elements along each axis."""
+    mask = mask.copy("K")
+    for axis, count in enumerate(steps):
+        lines = np.moveaxis(mask, axis, 0)
+        for _ in range(count):
+            lines[1:] |= lines[:-1]
+            lines[:-1] |= lines[1:]
+    return mask
+
+
+def flooded(allowed: Mask, seeds: Mask) -> Mask:
+    """The parts of `allowed` that hold a seed. Elements that share a face are connected."""
+    left = np.ascontiguousarray(np.pad(allowed, 1))
+    starts = np.flatnonzero(np.pad(seeds & allowed, 1))
+    queue = np.empty(np.count_nonzero(left), np.intp)
+    queue[: len(starts)] = starts
+    _flood(left.ravel(), np.array(left.strides), queue, len(starts))
+    return allowed > left[(slice(1, -1),) * allowed.ndim]
+
+
+@kernel
+def _blur(lines: Array, stride: int, weight: np.float32, passes: int, flow: Array) -> None:
+    count = lines.shape[1] - stride
+    for row in range(len(lines)):
+        near, far = lines[row], lines[row][stride:]
+        for _ in range(passes):
+            for i in range(count):
+                flow[i] = weight * (far[i] - near[i])
+            for i in range(count):
+                near[i] += flow[i]
+            for i in range(count):
+                far[i] -= flow[i]
+
+
+@kernel
+def _flood(left: Array, strides: Array, queue: Array, end: int) -> None:
+    for place in range(end):
+        left[queue[place]] = False
+    place = 0
+    while place < end:
+        for stride in strides:
+            for neighbor in (queue[place] - stride, queue[place] + stride):
+                if left[neighbor]:
+                    left[neighbor], queue[end] = False, neighbor
+                    end += 1
+        place += 1
