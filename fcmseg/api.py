@@ -34,6 +34,7 @@ def segment(
     min_size: int | None = None,
     smooth: float | bool | None = None,
     bias: float | bool | None = None,
+    no_atlas: bool | None = None,
     contrast: Literal["t1", "t2", "pd", "flair"] | None = None,
     objects: int | str | None = None,
     no_split: bool | None = None,
@@ -78,8 +79,10 @@ def segment(
         Absorb regions of fewer elements into their surroundings.
     smooth, bias
         Suppress noise, and even out shading. True is the usual strength or scale.
+    no_atlas
+        Segment a brain by intensity alone: for animals, specimens and single slices.
     contrast
-        A brain scan's. By default it is detected.
+        A brain scan's, which names its tissues when there is no atlas.
     objects, no_split
         Number the objects of the class with this label or name, and split those that touch or not.
     margin

@@ -63,6 +63,14 @@ class Image:
     def channels(self) -> int:
         return self.data.shape[-1]
 
+    @property
+    def to_world(self) -> Array:
+        """`affine` with the steps of `spacing`, which may overrule it. Without one, just those."""
+        steps = np.array(self.spacing or (1.0,) * len(self.shape))
+        if self.affine is None:
+            return np.diag([*steps, 1])
+        return self.affine * [*steps / np.linalg.norm(self.affine[:3, :3], axis=0), 1]
+
 
 @dataclass(frozen=True, eq=False)
 class Strokes:
@@ -81,6 +89,7 @@ class Scene:
     exclude: Mask | None = None
     priors: Array | None = None  # (*shape, classes)
     strokes: Strokes | None = None
+    channels: tuple[Image, ...] = ()  # But for these: scans that the recipe has yet to register.
 
     @property
     def inside(self) -> Mask | None:

@@ -108,7 +108,10 @@ class Options:
     bias: float | bool | None = _option(
         float, "Even out shading of this scale.", "[MM]", is_switch=True, **_PREPARES
     )
-    contrast: str | None = _option(CONTRASTS, "A brain scan's. [default: detected]")
+    no_atlas: bool | None = _option(
+        bool, "Go by intensity alone: for animals and single slices.", is_setting=True
+    )
+    contrast: str | None = _option(CONTRASTS, "Names a brain's tissues under --no-atlas.")
     objects: str | None = _option(
         str, "Count and measure the objects of this label or name.", "CLASS", needs_neighbors=True
     )

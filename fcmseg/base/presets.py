@@ -59,7 +59,7 @@ PRESETS = {
         default_for="scan",
         c=3,
         defaults={"smooth": True, "bias": True},
-        accepts=_ANY_PRESET | {"contrast", "priors"},
+        accepts=_ANY_PRESET | {"no_atlas", "contrast", "priors"},
         gives_fractions=True,
     ),
     "plain": Preset(

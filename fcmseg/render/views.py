@@ -24,7 +24,7 @@ class View:
         return array[self.coordinates]
 
 
-def choose_views(image: Image, index: Array, samples: int) -> list[View]:
+def choose_views(image: Image, index: Array, samples: int, depth: float = _DEPTH) -> list[View]:
     """A picture whole; of a volume, three orthogonal slices through the middle of its mask.
 
     `index` is 0 outside the mask. Each view has at most `samples` elements a side.
@@ -48,7 +48,7 @@ def choose_views(image: Image, index: Array, samples: int) -> list[View]:
         planes, upward = [(y, x), (z, x), (z, y)] if z >= 0 else [(y, x)], 1
 
     def view(down: int, across: int) -> View:
-        at = [np.full((1, 1), span[int(len(span) * _DEPTH)]) for span in spans]
+        at = [np.full((1, 1), span[int(len(span) * depth)]) for span in spans]
         height = spacing[across]
         if down >= 0:
             at[down] = _thinned(spans[down][::upward], samples)[:, None]

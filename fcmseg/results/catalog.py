@@ -83,6 +83,8 @@ def _unless_extra(name: str, reason: str) -> Lack:
 
 
 _OWN = "fcmseg.results.makers:"
+_BRAIN = "fcmseg.brain.extras:"
+_NEEDS_ATLAS = "needs a brain's atlas, and the usual c, m and method"
 _SEGMENTATION = {"seg": "fcm"}
 _BETWEEN = {"Type": "ROI", "Description": "Voxels between two tissues."}
 _ALL = (
@@ -115,6 +117,20 @@ _ALL = (
     Map("corrected", _OWN + "corrected", lacks=_unless_extra("corrected", "needs --bias")),
     Map("input", _OWN + "scan", lacks=_unless_scan),
     Map("mask", _OWN + "mask", derivative=Derivative("mask", {"desc": "brain"}, {"Type": "Brain"})),
+    Map(
+        "structures",
+        _BRAIN + "write_structures",
+        lacks=_unless_extra("structures", _NEEDS_ATLAS),
+        is_slow=True,
+        derivative=Derivative("dseg", {**_SEGMENTATION, "desc": "structures"}),
+    ),
+    Map(
+        "lesions",
+        _OWN + "extra",
+        lacks=_unless_extra("lesions", _NEEDS_ATLAS),
+        derivative=Derivative("probseg", {**_SEGMENTATION, "label": "L"}),
+    ),
+    Map("check", _BRAIN + "write_check", lacks=_unless_extra("check", "needs a brain's atlas")),
 )
 MAPS = {one.name: one for one in _ALL}
 
@@ -124,6 +140,7 @@ class Naming:
     """What a result's files are called, and how its classes are numbered in them."""
 
     elsewhere: ClassVar[str] = "--name"  # How the user sends a result to another place.
+    label_column: ClassVar[str] = "label"  # Heads the numbers in a table of labels.
 
     @property
     def summary_name(self) -> str:

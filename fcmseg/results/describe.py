@@ -25,7 +25,7 @@ def describe(
         "format_version": FORMAT_VERSION,
         "image": {
             "shape": list(image.shape),
-            "channels": image.channels,
+            "channels": max(image.channels, found.centers.shape[1]),
             "spacing": image.spacing and [float(size) for size in image.spacing],
             "unit": image.unit,
             "segmented": round(total),

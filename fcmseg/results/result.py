@@ -6,11 +6,12 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fcmseg.base.errors import OptionError
 from fcmseg.base.image import Array, Mask
 from fcmseg.base.lazy import cached
 from fcmseg.base.parallel import limits
 from fcmseg.base.summary import Summary
-from fcmseg.results.catalog import parse_maps
+from fcmseg.results.catalog import MAPS, parse_maps
 from fcmseg.results.folder import ResultFolder, with_maps
 from fcmseg.write.staging import Inputs
 
@@ -70,6 +71,16 @@ class Segmentation:
         return self._limited(self.findings.outlines)
 
     @cached
+    def structures(self) -> Array:
+        """A brain's structures in FreeSurfer's numbers, and 0 outside the mask."""
+        return self._extra("structures")
+
+    @cached
+    def lesions(self) -> Array:
+        """The share of each voxel that a lesion of the white matter fills."""
+        return self._extra("lesions")
+
+    @cached
     def summary(self) -> Summary:
         """What summary.json holds. It lists no files until the result is saved."""
         return {**self._limited(self.findings.describe), **self.origin, "files": {}}
@@ -96,6 +107,12 @@ class Segmentation:
             lambda: place.finished() or self.findings.save(place, chosen)
         )
         return place.path
+
+    def _extra(self, name: str) -> Array:
+        found = self.findings.found
+        if lack := MAPS[name].lacks(found):
+            raise OptionError(f"this result has no {name}: that map {lack}")
+        return self._limited(found.extras[name])
 
     def _limited(self, make: Callable[[], Any]) -> Any:
         with limits(self.threads, self.max_memory), self.findings.hashing():

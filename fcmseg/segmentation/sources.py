@@ -14,12 +14,14 @@ from fcmseg.base.errors import InputError
 from fcmseg.base.fingerprints import fingerprint, fingerprint_files, fingerprint_path
 from fcmseg.base.image import Array, Image, Scene
 from fcmseg.base.options import Options
+from fcmseg.base.parallel import map_blocks
 from fcmseg.base.summary import SUMMARY_NAME, read_summary
 from fcmseg.base.version import __version__
 from fcmseg.load import files_of, load_aligned, load_image, load_mask
 from fcmseg.load.faults import reading
 from fcmseg.load.names import is_dicom, is_zarr_name
 from fcmseg.load.strokes import load_strokes
+from fcmseg.segmentation.resolving import preset_of, resolve
 
 if TYPE_CHECKING:
     from fcmseg.segmentation.image_model import ImageModel
@@ -81,9 +83,16 @@ class Sources:
             with reading(source):
                 return load(values, image, **how)
 
-        if self.channels:
-            further = [beside(load_aligned, scan) for scan in self.channels]
-            image = _stacked([image, *further])
+        def unregistered(source: Any) -> Image:
+            """A scan on its own grid. What has no place of its own must share the image's."""
+            scan = None if is_zarr(source) or image.affine is None else load_image(source)
+            return scan if scan and scan.affine is not None else beside(load_aligned, source)
+
+        apart: tuple[Image, ...] = ()
+        if self.channels and _fits_atlas(resolve(options, image.kind, None)):
+            apart = tuple(map_blocks(unregistered, self.channels))
+        elif self.channels:
+            image = _stacked([image, *(beside(load_aligned, scan) for scan in self.channels)])
         priors = [beside(load_aligned, prior).data for prior in self.priors]
         scene = Scene(
             image,
@@ -91,6 +100,7 @@ class Sources:
             beside(load_mask, self.exclude, allow_empty=True),
             np.concatenate(priors, axis=-1) if priors else None,
             beside(load_strokes, self.strokes),
+            apart,
         )
         return _ranged_within(scene)
 
@@ -102,7 +112,9 @@ class Sources:
             if (source := getattr(self, name)) is not None:
                 described[name] = _described(source, scene and [getattr(scene, name)])
         if self.channels:
-            contents = image and _contents(image)
+            contents = scene and [
+                part for one in scene.channels or [scene.image] for part in _contents(one)
+            ]
             described["channels"] = [_described(scan, contents) for scan in self.channels]
         if self.priors:
             described["priors"] = [_described(one, scene and [scene.priors]) for one in self.priors]
@@ -151,6 +163,10 @@ def is_zarr(source: Any) -> bool:
 
 def is_dask(source: Any) -> bool:
     return isinstance(source, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+def _fits_atlas(resolved: Options) -> bool:
+    return "no_atlas" in preset_of(resolved).accepts and not resolved.no_atlas
 
 
 def _is_path(source: Any) -> bool:

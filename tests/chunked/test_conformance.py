@@ -22,6 +22,7 @@ CASES = {
     "min_size": [4],
     "smooth": [True],
     "bias": [True],
+    "no_atlas": [True],
     "contrast": ["t1"],
     "objects": [3],
     "no_split": [True],
