@@ -114,7 +114,7 @@ def beside_memory(bench: Bench) -> Iterator[Row]:
         chunked, held = fcmseg.segment(store), fcmseg.segment(values)
         differing = int((chunked.labels.compute() != held.labels).sum())
         gap = np.abs(chunked.centers - held.centers).max() / values.std(dtype=float)
-        exact = not chunked.fit.is_streamed
+        exact = not chunked.findings.fit.lacks_totals
         yield Row(
             f"{values.nbytes >> 20} MB of {values.dtype}, against the same array in memory",
             f"{differing} of {values.size:,} labels differ",

@@ -1,4 +1,4 @@
-"""What is found in a Zarr or Dask image. Its maps are Dask arrays, and are saved as Zarr."""
+"""What is found in a slide or a Zarr or Dask image. Its maps are Dask arrays."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,11 +11,14 @@ from fcmseg.base.image import Scene
 from fcmseg.base.options import Options
 from fcmseg.base.summary import Summary
 from fcmseg.chunked.fitting import Fit, fit_volume
-from fcmseg.chunked.saving import finish
-from fcmseg.chunked.tasks import hashing_on_workers
+from fcmseg.chunked.sampling import fit_slide
+from fcmseg.chunked.saving import FROM_THUMBNAIL, finish
+from fcmseg.chunked.tasks import hashing_on_workers, unheard
 from fcmseg.chunked.volume import Volume
 from fcmseg.results.catalog import MAPS, Map, Naming
 from fcmseg.results.findings import Findings
+from fcmseg.results.makers import encode_overview
+from fcmseg.results.outputs import write_outputs
 from fcmseg.segmentation.image_model import ImageModel
 
 
@@ -42,15 +45,19 @@ class ChunkedFindings(Findings):
         return finish(self.fit, [])[0]
 
     def overview(self) -> bytes:
-        return finish(self.fit, [MAPS["overview"]])[1] or b""
+        summary, thumbnail = finish(self.fit, [MAPS["overview"]])
+        assert thumbnail
+        return encode_overview(thumbnail, summary)
 
     def hashing(self) -> Any:
         return hashing_on_workers()
 
     def _fill(self, folder: Path, maps: list[Map], naming: Naming) -> Summary:
-        summary, overview = finish(self.fit, maps, folder)
-        if overview is not None:
-            (folder / "overview.png").write_bytes(overview)
+        summary, thumbnail = finish(self.fit, maps, folder)
+        if thumbnail:
+            small = [one for one in maps if one.name in FROM_THUMBNAIL]
+            with unheard():
+                write_outputs(thumbnail, summary, small, folder, naming)
         for torn in list(folder.rglob("*.partial")):  # Zarr's, from a worker that died writing.
             torn.unlink()
         return summary
@@ -59,9 +66,8 @@ class ChunkedFindings(Findings):
 def find_in_chunks(
     volume: Volume, options: Options, stored: ImageModel | None
 ) -> tuple[ChunkedFindings, Scene]:
-    fit = fit_volume(volume, options, stored)
-    # What is no file is known by the fingerprint that the first pass took of all the values.
-    digest: Any = np.frombuffer(fit.census.digest.encode(), np.uint8)
+    fit = (fit_slide if volume.image.format == "pyramid" else fit_volume)(volume, options, stored)
+    digest: Any = np.frombuffer(fit.digest.encode(), np.uint8)
     return ChunkedFindings(fit.found, fit), Scene(
         replace(fit.found.image, data=digest), digest, digest
     )

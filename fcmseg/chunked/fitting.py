@@ -8,10 +8,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from fcmseg.base.image import Image, Scene
+from fcmseg.base.image import Array, Image, Scene
 from fcmseg.base.options import Options
 from fcmseg.chunked.census import Census
 from fcmseg.chunked.tasks import Record, reporting
+from fcmseg.chunked.thumbnail import Thumbnail
 from fcmseg.chunked.volume import Tile, Volume, has_points
 from fcmseg.engine.points import Block, Points, RowPoints
 from fcmseg.features.rows import Elements, feature_rows
@@ -23,7 +24,7 @@ from fcmseg.segmentation.image_model import ImageModel
 from fcmseg.segmentation.resolving import classes_wanted
 from fcmseg.segmentation.values import choose_space, classify, require_elements
 
-_HELD_BYTES = 1 << 27  # Values that cannot be tabulated are read once and held, up to this size.
+_HELD_BYTES = 1 << 27
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,18 +51,31 @@ class Assigner:
 class Fit:
     """A volume and its model.
 
-    `found` has the image's stand-in and all the points, but paints no map. Unless `is_streamed`,
-    those points are in memory and are the very ones that a volume in memory would give.
+    Attributes
+    ----------
+    found
+        Has the image's stand-in and the points of the fit, but paints no map.
+    space
+        The model's, in the units of this volume.
+    digest
+        A fingerprint of whatever is no file.
+    lacks_totals
+        Whether the points are streamed or only a sample, so that totals take a pass of their own.
+    done
+        The share of the work that the fit stands for.
     """
 
     volume: Volume
-    census: Census
-    assign: Assigner
     found: Assignment
+    space: FeatureSpace
+    thumbnail: Thumbnail
+    digest: str
+    lacks_totals: bool
+    done: float
 
     @property
-    def is_streamed(self) -> bool:
-        return isinstance(self.found.points, VolumePoints)
+    def assign(self) -> Assigner:
+        return Assigner(replace(self.found.model, history=()), self.space, self.found.margin)
 
 
 @dataclass(eq=False)
@@ -111,9 +125,27 @@ def fit_volume(volume: Volume, options: Options, stored: ImageModel | None) -> F
     color_rows = partial(_rows, volume, census, clusters=classes_wanted(options))
     with reporting("clustering", 0.15, 0.3):
         space = choose_space(ranged, color_rows, options, stored)
-        found = classify(image, *color_rows(space), space, options, stored)
-    assign = Assigner(replace(found.model, history=()), space, options.margin)
-    return Fit(volume, census, assign, found)
+        over_tiles = partial(_over_tiles, volume, space, classes_wanted(options))
+        found = classify(image, *color_rows(space), space, options, stored, over_tiles)
+    thumbnail = Thumbnail.of(image, census.corners, census.first)
+    is_streamed = isinstance(found.points, VolumePoints)
+    return Fit(volume, found, space, thumbnail, census.digest, lacks_totals=is_streamed, done=0.3)
+
+
+def is_held(image: Image) -> bool:
+    """Whether it is small enough to be read once and held for the fit."""
+    return image.data.nbytes <= _HELD_BYTES
+
+
+def _over_tiles(
+    volume: Volume, space: FeatureSpace, clusters: int, count: Callable[[Layout, RowPoints], Array]
+) -> Array:
+    def of_tile(tile: Tile) -> Any:
+        if not has_points(tile.scene):
+            return 0
+        return count(*feature_rows(tile.scene.image.data, tile.scene.inside, space, clusters))
+
+    return volume.fold(of_tile, operator.add)
 
 
 def _rows(
@@ -123,7 +155,7 @@ def _rows(
         values, counts = census.table
         layout, points = feature_rows(values, None, space, clusters)
         return TableLayout(layout.index, counts), replace(points, weights=counts)
-    if volume.image.data.nbytes <= _HELD_BYTES:
+    if is_held(volume.image):
         scene = volume.whole()
         return feature_rows(scene.image.data, scene.inside, space, clusters)
     layout, two = feature_rows(_with_range(volume.image, census).data, None, space, clusters)

@@ -1,12 +1,14 @@
 """From what the user gave to a `Volume`: its arrays, its tiles, and the memory that they take."""
 
 import math
+import sys
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
 import dask.array as da
 import numpy as np
+from dask.base import tokenize
 
 from fcmseg.base.errors import InputError, OptionError
 from fcmseg.base.image import Array, Image
@@ -14,37 +16,40 @@ from fcmseg.base.options import OPTIONS, Options, flag
 from fcmseg.base.parallel import DEFAULT_MEMORY, memory_budget
 from fcmseg.chunked.tiling import Region, Shape, grown, shifted, shrunk
 from fcmseg.chunked.volume import Cutter, Volume
+from fcmseg.features.distinct import can_tabulate
 from fcmseg.load import load_aligned, load_image, load_mask
 from fcmseg.load.arrays import channels_last, check_real
 from fcmseg.load.faults import another_grid, reading
 from fcmseg.load.limits import describe_shape
+from fcmseg.load.slide import Slide, can_be_held, open_slide, tiled_series
 from fcmseg.load.zarr import Stored, open_beside, open_zarr, spaced
 from fcmseg.segmentation.resolving import preset_of
 from fcmseg.segmentation.sources import Sources, is_dask, is_zarr
+from fcmseg.segmentation.values import with_bands
 
 _TILE_VALUES = 1 << 21
 _SLAB_BYTES = 1 << 26  # A larger chunk is decoded anew for each part of this size.
 _ENOUGH_TASKS, _MOST_TILES_A_TASK = 64, 16  # A scheduler spends milliseconds on each task.
 _WORK_A_VALUE = 32  # Bytes: a tile, its rows' numbers, and a few float maps with their encoding.
 _WHOLE_BYTES_A_VALUE = 48  # What smoothing or a bias field holds at most.
+_SLIDE_SIDES, _SLIDE_BYTES = (2048, 1024, 512), 1 << 24
 _CHUNK_SHARE = 0.55  # Of the budget. The rest goes to Python's libraries and to the tile.
 
 
 def open_volume(sources: Sources, options: Options) -> Volume:
     """Nothing is read yet, but for masks and channels in files that have no chunks."""
+    if not (is_zarr(sources.image) or is_dask(sources.image)):
+        return _slide_volume(sources, options)
     if is_zarr(sources.image):
         image = open_zarr(sources.image, options.channel_axis, sources.spacing)
     else:
         image = spaced(_dask_image(sources.image, options.channel_axis), sources.spacing)
-    blank = replace(image, data=np.broadcast_to(np.uint8(0), image.data.shape))
-    given = [("channel", scan) for scan in sources.channels]
-    given += [("mask", sources.mask), ("exclude", sources.exclude)]
-    given = [(role, source) for role, source in given if source is not None]
-    arrays = [image.data, *(_beside(role, source, blank) for role, source in given)]
+    roles, beside = _given_beside(sources, image)
+    arrays = [image.data, *beside]
 
     channels = sum(array.shape[-1] for array in arrays[: 1 + len(sources.channels)])
     slab, tile = _cuts(image.data, channels)
-    cutter = Cutter(tile, tuple(role for role, _ in given), image.kind == "picture", options.bands)
+    cutter = Cutter(tile, roles, image.kind == "picture", options.bands)
     zeros = (np.zeros((1,) * len(tile) + array.shape[-1:], array.dtype) for array in arrays)
     probe = cutter.scene(*zeros).image
     stand_in = np.broadcast_to(probe.data, (*image.shape, probe.channels))
@@ -61,17 +66,56 @@ def open_volume(sources: Sources, options: Options) -> Volume:
     return Volume(image, chunked, list(tilers), cutter, bytes_each)
 
 
+def _slide_volume(sources: Sources, options: Options) -> Volume:
+    """Each task is one square tile, which holds whole tiles of the maps."""
+    image = spaced(open_slide(sources.image, options.bands), sources.spacing)
+    roles, beside = _given_beside(sources, image)
+    slide: Any = image.data
+    pixel_bytes = slide.shape[-1] * slide.dtype.itemsize
+    side = next((n for n in _SLIDE_SIDES if n * n * pixel_bytes <= _SLIDE_BYTES), _SLIDE_SIDES[-1])
+    arrays = [
+        _in_chunks(array, (side, side), by_tile=isinstance(array, Slide))
+        for array in (slide, *beside)
+    ]
+    probe = with_bands(slide.first_pixel, options.bands)
+    image = replace(
+        image, kind=probe.kind, data=np.broadcast_to(probe.data, (*image.shape, probe.channels))
+    )
+    cutter = Cutter((side, side), roles, slide.first_pixel.kind == "picture", options.bands)
+    # The values with a copy, each pixel's row and a few maps; or else its features as floats too.
+    work = 2 * pixel_bytes + (14 if can_tabulate(probe.data) else 4 * probe.channels + 24)
+    digest = tokenize([array for array in beside if not isinstance(array, Slide)])
+    tilers: list[Any] = [array.copy for array in arrays]
+    return Volume(image, arrays, tilers, cutter, work * side * side, digest)
+
+
+def _given_beside(sources: Sources, image: Image) -> tuple[tuple[str, ...], list[Any]]:
+    """The roles of the further channels and the masks, and their arrays."""
+    blank = replace(image, data=np.broadcast_to(np.uint8(0), image.data.shape))
+    given = [("channel", scan) for scan in sources.channels]
+    given += [("mask", sources.mask), ("exclude", sources.exclude)]
+    given = [(role, source) for role, source in given if source is not None]
+    return tuple(role for role, _ in given), [_beside(*each, blank) for each in given]
+
+
 def needs_whole(volume: Volume, options: Options) -> bool:
     """Whether the resolved options look at neighbors. Raises if the volume is too large then."""
     flags = [flag(name) for name in options.active() if OPTIONS[name].needs_neighbors]
     flags += [] if preset_of(options).works_in_chunks else [f"--preset {options.preset}"]
     # A picture's range comes from all its channels, and tiles hold only the chosen ones.
     flags += ["--bands"] * bool(options.bands and volume.cutter.is_picture)
-    needed = _WHOLE_BYTES_A_VALUE * volume.image.data.size
+    image, is_slide = volume.image, volume.image.format == "pyramid"
+    flags += ["--channel"] * (is_slide and "channel" in volume.cutter.roles)
+    needed = _WHOLE_BYTES_A_VALUE * image.data.size
+    advice = f"do without, crop it, or allow --max-memory {needed // 2**30 + 1}G"
+    if is_slide and not can_be_held(math.prod(image.shape), image.data.size):
+        needed, advice = sys.maxsize, "do without, or crop it"
+    elif is_slide and memory_budget() > DEFAULT_MEMORY // 2:
+        needed = 0  # The same picture in strips would be read whole, unless memory is short.
     if flags and needed > memory_budget():
         raise OptionError(
-            f"{' and '.join(flags)} cannot work chunk by chunk, and this volume is too large to "
-            f"hold whole: do without, crop it, or allow --max-memory {needed // 2**30 + 1}G"
+            f"{' and '.join(flags)} cannot work chunk by chunk, and this "
+            f"{'image' if is_slide else 'volume'} is too large to hold whole: {advice}"
         )
     return bool(flags)
 
@@ -90,6 +134,14 @@ def _dask_image(values: da.Array, channel_axis: int | None) -> Image:
 
 def _beside(role: str, source: Any, image: Image) -> Any:
     """A mask or a further channel, shaped `(*image.shape, channels)`."""
+    if image.format == "pyramid" and tiled_series(source) is not None:
+        slide: Any = open_slide(source, companion=True).data
+        if slide.shape[:-1] != image.shape:
+            with reading(source):
+                raise another_grid(
+                    f"the {role}", *map(describe_shape, (slide.shape[:-1], image.shape))
+                )
+        return slide
     if not (is_zarr(source) or is_dask(source)):
         if role == "channel":
             other = load_aligned(source, image)
@@ -139,19 +191,19 @@ def _decoded_bytes(values: Any) -> int:
 class _Window:
     """A slab that is read only as its tiles are cut from it."""
 
-    stored: Stored
+    stored: Stored | Slide
     region: Region
 
     @property
     def shape(self) -> Shape:
         return tuple(cut.stop - cut.start for cut in self.region)
 
-    def __getitem__(self, part: Region) -> Array:
+    def __getitem__(self, part: Region) -> Array | Image:
         corner = [cut.start for cut in self.region]
         return self.stored[*shifted(part, corner), *self.region[len(part) :]]
 
 
-def _window(stored: Stored, region: Region) -> _Window:
+def _window(stored: Stored | Slide, region: Region) -> _Window:
     return _Window(stored, region)
 
 

@@ -4,7 +4,7 @@ import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial, reduce
 from itertools import accumulate
@@ -19,7 +19,7 @@ from fcmseg.base.errors import InputError
 from fcmseg.base.fingerprints import hashing_with
 from fcmseg.base.image import Array
 from fcmseg.base.parallel import in_background, limits, memory_budget, thread_count
-from fcmseg.base.progress import reached
+from fcmseg.base.progress import listening, reached
 
 Record = TypeVar("Record")
 Corner = tuple[int, ...]
@@ -67,7 +67,8 @@ def map_chunks(
 def _at_corner(
     function: Callable[..., Array], starts: list[Corner], *chunks: Array, block_id: Corner = ()
 ) -> Array:
-    with limits(1, _TASK_BUDGET):
+    # Progress is counted in tasks, not in the steps within each.
+    with limits(1, _TASK_BUDGET), unheard():
         return function(tuple(own[i] for own, i in zip(starts, block_id, strict=True)), *chunks)
 
 
@@ -129,6 +130,11 @@ def reporting(name: str, begins: float, ends: float) -> Iterator[None]:
         yield
     finally:
         _step.reset(token)
+
+
+def unheard() -> AbstractContextManager[None]:
+    """Within this context, progress is not reported."""
+    return listening(lambda step, fraction: None)
 
 
 def hashing_on_workers() -> Any:

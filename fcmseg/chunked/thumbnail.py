@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fcmseg.base.image import Array, Image, Mask, Scene
-from fcmseg.chunked.census import Census
 from fcmseg.chunked.tiling import Region
 from fcmseg.chunked.volume import Tile
 
-_SIDES = {1: 384, 2: 384, 3: 224}  # As many elements as the overview shows, by dimension.
+_SIDES = {1: 384, 2: 800, 3: 224}  # As many elements as any picture of it shows, by dimension.
 _MOST_BYTES = 1 << 24
 
 Piece = tuple[Region, Array, Mask | None]
@@ -22,9 +21,10 @@ class Thumbnail:
     kept: tuple[range, ...]
 
     @classmethod
-    def of(cls, image: Image, census: Census) -> "Thumbnail":
-        assert census.first is not None
-        (low, high), first = census.corners, census.first
+    def of(cls, image: Image, corners: Array, first: Array | None) -> "Thumbnail":
+        """From the two corners of that box, and the place of one element inside the mask."""
+        assert first is not None
+        low, high = corners
         lengths = np.where(np.arange(len(low)) < len(low) - 3, 1, high - low + 1)
         most, side = _MOST_BYTES // image.data.itemsize // image.channels, _SIDES[min(len(low), 3)]
         while side > 1 and np.minimum(lengths, side).prod() > most:

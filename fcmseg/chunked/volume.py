@@ -1,4 +1,4 @@
-"""A Zarr or Dask image with its masks, as tiles that are each an ordinary scene in memory."""
+"""A slide or a Zarr or Dask image with its masks, as tiles that are each an ordinary scene."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
-from fcmseg.base.image import Array, Image, Scene
+from fcmseg.base.image import Array, Image, Mask, Scene
 from fcmseg.base.options import Options
 from fcmseg.chunked.tasks import Corner, Record, compute, fold, map_chunks
 from fcmseg.chunked.tiling import Region, Shape, regions, shifted
 from fcmseg.load import load_mask
+from fcmseg.load.masks import inside_of
 from fcmseg.segmentation.sources import Sources
 from fcmseg.segmentation.values import with_bands
 
@@ -37,18 +38,22 @@ class Cutter:
         for region in regions(chunks[0].shape[:-1], self.tile):
             yield Tile(shifted(region, corner), self.scene(*(chunk[region] for chunk in chunks)))
 
-    def scene(self, values: Array, *others: Array) -> Scene:
+    def scene(self, values: Array | Image, *others: Array | Image) -> Scene:
+        """A slide gives its tiles as images. Arrays are read as they would be in memory."""
         beside = list(zip(self.roles, others, strict=True))
-        channels = [other for role, other in beside if role == "channel"]
-        values = values[..., 0] if self.is_picture and values.shape[-1] == 1 else values
-        options = Options(channel_axis=None if self.is_picture else -1, bands=self.bands)
-        image = replace(Sources(values, channels).load(options).image, format="zarr")
-        masks = {
-            role: load_mask(other, image, allow_empty=True)
-            for role, other in beside
-            if role != "channel"
-        }
-        return Scene(with_bands(image, self.bands), **masks)
+        if isinstance(values, Image):
+            image = replace(values, format="pyramid", geometry={})
+        else:
+            channels = [other for role, other in beside if role == "channel"]
+            values = values[..., 0] if self.is_picture and values.shape[-1] == 1 else values
+            options = Options(channel_axis=None if self.is_picture else -1, bands=self.bands)
+            image = replace(Sources(values, channels).load(options).image, format="zarr")
+        masks = {role: _mask(other, image) for role, other in beside if role != "channel"}
+        return Scene(with_bands(image, self.bands), masks.get("mask"), masks.get("exclude"))
+
+
+def _mask(tile: Array | Image, image: Image) -> Mask:
+    return inside_of(tile) if isinstance(tile, Image) else load_mask(tile, image, allow_empty=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +70,8 @@ class Volume:
         Each gives one of those arrays with a chunk for each tile.
     bytes_each
         The memory that the work on one chunk takes.
+    digest
+        Of a slide, a fingerprint of the masks that are no files.
     """
 
     image: Image
@@ -72,6 +79,7 @@ class Volume:
     cut_into_tiles: list[Callable[[], da.Array]]
     cutter: Cutter
     bytes_each: int
+    digest: str = ""
 
     def fold(
         self, function: Callable[[Tile], Record], combine: Callable[[Record, Record], Record]
@@ -108,10 +116,10 @@ def _map_tile(
     function: Callable[[Scene], Array],
     dtype: Any,
     depth: int,
-    _: Corner,
+    corner: Corner,
     *chunks: Array,
 ) -> Array:
-    scene = cutter.scene(*chunks)
+    ((_, scene),) = cutter.tiles(corner, chunks)
     shape = (*scene.image.shape, depth)
     return function(scene).reshape(shape) if has_points(scene) else np.zeros(shape, dtype)
 

@@ -10,6 +10,8 @@ _SAMPLE = 4096
 _NOISE_LEFT = 0.05  # Of the contrast, after smoothing.
 _BLURS = 0.6, 2.5  # The least and the most, in elements. The least leaves a sharp edge where it is.
 _BOX = 12**0.5  # A box's side over its standard deviation.
+_CELL, _LEAST_CELL = 2.5, 8  # The side over which haze is even: in objects' widths, in elements.
+_LEAST_HAZE = 0.1
 _STEEP = 2.8  # An edge's slope over the field's lower quartile. Noise has 2.1, and shading less.
 _COHERENT = 0.45  # How alike neighbors are in class: 0 in white noise, 0.5 for squares of 2 by 2.
 _RAGGED = 0.15  # The share of a class's edges that belong to lone elements.
@@ -40,15 +42,39 @@ def calibrate(signal: Array, inside: Mask, spacing: Array, is_coarse: bool) -> t
     )
     if has_edges:
         rest = values[values < 0.5]
-        background, contrast = max(np.median(rest), 0) if len(rest) else 0, 1.0
+        level = max(np.median(rest), 0) if len(rest) else 0
+        background, contrast = _haze(smooth, inside, members, spacing) + np.float32(level), 1.0
     else:
-        background, upper = np.quantile(values, (0.5, 0.84))
+        background, upper = np.quantile(values, (0.5, 0.84)).astype(np.float32)
         # Where most elements are equal, the spread hides how far the others stray.
         contrast = max(_DEVIATIONS * (upper - background), _GAPS if is_coarse or not noise else 1)
     for array in (signal, smooth):
-        array -= np.float32(background)
+        array -= background
         array *= np.float32(1 / contrast)
     return smooth, has_edges
+
+
+def _haze(smooth: Array, inside: Mask, members: Mask, spacing: Array) -> Array:
+    """How far the background rises above its usual level, from the darkest point of each cell."""
+    strides = strides_of(smooth.shape)
+    edges = [np.count_nonzero(members[stride:] != members[:-stride]) for stride in strides]
+    width = 2 * np.count_nonzero(members) / np.max(edges / spacing)
+    sides = np.maximum(_CELL * width / spacing, _LEAST_CELL).astype(int)
+    floors = np.where(inside, smooth, np.float32(np.inf))
+    starts = [
+        np.arange(0, max(n - side // 2, 1), side)
+        for n, side in zip(smooth.shape, sides, strict=True)
+    ]
+    for axis, own in reversed(list(enumerate(starts))):
+        floors = np.minimum.reduceat(floors, own, axis)
+    seen = floors < 0.5
+    usual = np.median(floors[seen]) if seen.any() else 0
+    rise = np.where(seen, np.maximum(floors - usual, 0), 0)
+    if rise.max() < _LEAST_HAZE:
+        return np.zeros((), np.float32)
+    for axis, own in reversed(list(enumerate(starts))):
+        rise = np.repeat(rise, np.diff(own, append=smooth.shape[axis]), axis)
+    return blurred(rise, sides / _BOX)
 
 
 def _sample(mask: Mask) -> Array:

@@ -72,7 +72,7 @@ def test_values_too_many_to_hold_agree_within_the_fits_tolerance(
     values = volume.astype(dtype)
     expected = fcmseg.segment(values, exclude=ball)
     found = fcmseg.segment(da.from_array(values, (21, 16, 16)), exclude=ball, threads=2)
-    assert found.findings.fit.is_streamed
+    assert found.findings.fit.lacks_totals
     assert np.abs(found.centers - expected.centers).max() < 1e-4 * values.std()
     assert (found.labels.compute() != expected.labels).mean() < 1e-4
     assert found.summary["image"] == expected.summary["image"]
@@ -109,10 +109,20 @@ def test_a_store_gives_lazy_maps_in_chunks_of_one_tile(volume, ball):
     assert found.soft.chunksize == (*found.findings.fit.volume.cutter.tile, 3)
 
 
-def test_a_model_in_other_units_is_noted(volume, streamed):
+def test_a_model_in_other_units_is_refused(volume, streamed):
     model = fcmseg.segment(volume).model
-    found = fcmseg.segment(da.from_array(volume * np.float32(50), 16), model=model)
-    assert "far from every class" in found.summary["notes"][0]
+    with pytest.raises(fcmseg.InputError, match="not in the model's units"):
+        fcmseg.segment(da.from_array(volume * np.float32(50), 16), model=model)
+
+
+@pytest.mark.parametrize(("side", "has_class"), [(1, False), (3, True)])
+def test_a_hot_pixel_takes_no_class_but_a_bead_does(side, has_class):
+    bands = np.repeat([200, 300, 400], 160)[:, None]
+    levels = (bands + np.random.default_rng(0).normal(0, 12, (480, 320))).astype("u2")
+    levels[5 : 5 + side, 7 : 7 + side] = 65535
+    found = fcmseg.segment(da.from_array(levels, 100), preset="plain")
+    assert (found.centers.max() > 60_000) == has_class
+    assert np.array_equal(found.centers, fcmseg.segment(levels, preset="plain").centers)
 
 
 def test_integers_are_read_once_to_fit_and_once_to_save(volume, tmp_path):

@@ -130,3 +130,9 @@ def test_mistakes_are_named(balls):
         fcmseg.segment(disk, no_split=True)
     with pytest.raises(fcmseg.OptionError, match="no objects: it needs --objects"):
         _ = fcmseg.segment(disk, c=2).objects
+
+
+def test_haze_is_no_object_and_swallows_none(balls, photographed):
+    disks = balls((200, 200), *[(y, x, 7) for y in range(20, 200, 40) for x in range(20, 200, 40)])
+    haze = 0.45 * np.exp(-np.square(np.indices(disks.shape) - 70).sum(axis=0) / 5000)
+    assert sizes(objects_in(photographed(disks + haze))) == pytest.approx([149] * 25, rel=0.1)
