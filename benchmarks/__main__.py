@@ -20,6 +20,8 @@ TOPICS = (
     "animations",
     "methods",
     "features",
+    "objects",
+    "slides",
     "studies",
     "volumes",
     "width",

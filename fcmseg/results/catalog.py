@@ -39,6 +39,8 @@ class Map:
         Says why a result cannot have this map, if it cannot.
     is_implied
         Whether it is saved wherever a result has it, since an option has asked for it already.
+    is_among_all
+        Whether "all" includes it.
     is_slow
         Whether it begins before the others.
     by_class
@@ -52,6 +54,7 @@ class Map:
     lacks: Lack = lambda found: None
     is_slow: bool = False
     is_implied: bool = False
+    is_among_all: bool = True
     by_class: bool = False
     derivative: Derivative | None = None
 
@@ -108,7 +111,13 @@ _ALL = (
         is_slow=True,
         is_implied=True,
     ),
-    Map("outlines", "fcmseg.objects.outlines:write_outlines", lacks=_unless_flat, is_slow=True),
+    Map(
+        "outlines",
+        "fcmseg.objects.outlines:write_outlines",
+        lacks=_unless_flat,
+        is_slow=True,
+        is_among_all=False,
+    ),
     Map("pairs", _OWN + "pairs", lacks=_unless_few),
     Map("blend", _OWN + "blend", lacks=_unless_picture),
     Map("entropy", _OWN + "entropy"),
@@ -182,7 +191,7 @@ def maps_to_save(found: "Assignment", chosen: Collection[str]) -> list[Map]:
         lack = one.lacks(found)
         if lack and name in chosen:
             raise OptionError(f"cannot save {name}: it {lack}")
-        words = {name, "all", *["default"] * one.is_usual}
+        words = {name, *["all"] * one.is_among_all, *["default"] * one.is_usual}
         if not lack and (one.is_implied or words.intersection(chosen)):
             maps.append(one)
     return maps

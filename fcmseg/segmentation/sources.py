@@ -20,6 +20,7 @@ from fcmseg.base.version import __version__
 from fcmseg.load import files_of, load_aligned, load_image, load_mask
 from fcmseg.load.faults import reading
 from fcmseg.load.names import is_dicom, is_zarr_name
+from fcmseg.load.slide import is_slide
 from fcmseg.load.strokes import load_strokes
 from fcmseg.segmentation.resolving import preset_of, resolve
 
@@ -42,7 +43,7 @@ class Sources:
 
     @property
     def is_chunked(self) -> bool:
-        return is_zarr(self.image) or is_dask(self.image)
+        return is_zarr(self.image) or is_dask(self.image) or is_slide(self.image)
 
     def given(self) -> list[str]:
         """The names of the further inputs that only some presets read."""
