@@ -93,9 +93,6 @@ class FeatureSpace:
         if self.mixture:
             self.mixture.check_fits(image)
 
-    def adapted_to(self, image: Image) -> None:
-        self.check_fits(image)
-
     def standardized(self, survey: Survey) -> "FeatureSpace":
         """The space in which the colors that were surveyed have mean 0 and deviation 1."""
         deviation = np.sqrt(survey.variances)
