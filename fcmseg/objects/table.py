@@ -27,7 +27,7 @@ def write_objects(out: "Output") -> None:
 
 def measure_objects(found: Assignment) -> Table:
     """Columns by name. Lengths are in the image's unit, or in elements where it has no spacing."""
-    from skimage.measure import regionprops
+    from skimage.measure import moments, regionprops
 
     image, objects, axes = found.image, found.objects, space_axes(found.image)
     assert objects
@@ -37,41 +37,51 @@ def measure_objects(found: Assignment) -> Table:
     frame_axes = [axis for axis in range(len(image.shape)) if axis not in axes]
     framed = [np.moveaxis(array, frame_axes, range(len(frame_axes))) for array in arrays]
 
-    centers, counts = np.empty((objects.count, len(image.shape))), np.empty(objects.count, int)
-    major, minor, membership = np.empty((3, objects.count))
-    means, on_border = np.empty((objects.count, image.channels)), np.empty(objects.count, bool)
+    centers = np.empty((objects.count, len(image.shape)))
+    boxes = np.empty((objects.count, 2 * len(axes)), int)
+    sums, soft_sums = np.empty((objects.count, image.channels)), np.empty(objects.count)
+    powers = np.empty((objects.count, *[3] * len(axes)))
     for frame in np.ndindex(framed[0].shape[: len(frame_axes)]):
         numbers, values, soft = (array[frame] for array in framed)
-        regions = regionprops(numbers, spacing=spacing)
-        while regions:  # Each keeps its arrays until it is let go.
-            region = regions.pop()
+        for region in regionprops(numbers, cache=False):
             row, box, own = region.label - 1, region.slice, region.image
-            centers[row, frame_axes] = frame
-            centers[row, axes] = region.centroid_local / spacing + [cut.start for cut in box]
-            counts[row] = np.count_nonzero(own)
-            major[row], minor[row] = region.axis_major_length, region.axis_minor_length
-            means[row] = values[box][own].mean(axis=0, dtype=float)
-            membership[row] = soft[box][own].mean(dtype=float)
-            on_border[row] = any(
-                cut.start == 0 or cut.stop == size
-                for cut, size in zip(box, numbers.shape, strict=True)
-            )
+            centers[row, frame_axes], boxes[row], powers[row] = frame, region.bbox, moments(own, 2)
+            sums[row] = values[box][own].sum(axis=0, dtype=float)
+            soft_sums[row] = soft[box][own].sum(dtype=float)
 
+    starts, stops = np.split(boxes, 2, axis=1)
+    counts, within, major, minor = _ellipsoids(powers, spacing)
+    centers[:, axes] = starts + within
+    on_border = ((starts == 0) | (stops == np.array(image.shape)[axes])).any(axis=1)
     sizes, is_flat = counts * spacing.prod(), len(axes) == 2
     return {
         "label": np.arange(1, objects.count + 1),
         **_positions(image, axes, centers),
-        "pixels" if is_flat else "voxels": counts,
+        "pixels" if is_flat else "voxels": counts.astype(int),
         "area" if is_flat else "volume": sizes,
         "diameter": np.sqrt(4 * sizes / np.pi) if is_flat else np.cbrt(6 * sizes / np.pi),
         "major_axis": major,
         "minor_axis": minor,
         "unit": np.full(objects.count, image.unit or ("n/a" if image.spacing else "pixel")),
         "eccentricity": np.sqrt(1 - np.square(minor / major).clip(max=1)),
-        **{f"mean_{channel}": column for channel, column in enumerate(means.T, 1)},
-        "mean_membership": membership,
+        **{f"mean_{channel}": column for channel, column in enumerate(sums.T / counts, 1)},
+        "mean_membership": soft_sums / counts,
         "touches_border": on_border,
     }
+
+
+def _ellipsoids(powers: Array, spacing: Array) -> tuple[Array, ...]:
+    """Sizes, centroids, and longest and shortest axes, from each object's raw moments.
+
+    A region's own properties give the same, but object by object, in more than twice the time.
+    """
+    one = np.eye(len(spacing), dtype=int)
+    counts = powers[:, *0 * one[0]]
+    means = powers[:, *one] / counts[:, None]
+    products = powers[:, *(one[:, None] + one[:, :, None])] / counts[:, None, None]
+    covariances = (products - means[:, None] * means[:, :, None]) * np.outer(spacing, spacing)
+    lengths = 2 * np.sqrt((len(spacing) + 2) * np.linalg.eigvalsh(covariances).clip(0))
+    return counts, means, lengths[:, -1], lengths[:, 0]
 
 
 def _positions(image: Image, axes: list[int], centers: Array) -> Table:

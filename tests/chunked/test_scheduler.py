@@ -1,6 +1,7 @@
 """A cluster of two worker processes on the loopback interface."""
 
 import os
+import pickle
 import signal
 import socket
 from pathlib import Path
@@ -9,6 +10,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+import tifffile
 import zarr
 
 import fcmseg
@@ -78,3 +80,13 @@ def test_an_address_without_a_scheduler_is_named(fcmseg_command, small_photo):
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         result = fcmseg_command(small_photo, "--scheduler", address)
     assert result.exit_code == 1 and f"no Dask scheduler answers at {address}" in result.stderr
+
+
+def test_a_slide_is_spread_over_the_workers(cluster, here, sample_photo, contents_of, monkeypatch):
+    monkeypatch.setattr("fcmseg.chunked.opening._SLIDE_SIDES", (256,))
+    tifffile.imwrite("slide.tif", sample_photo, tile=(64, 64))
+    result = pickle.loads(pickle.dumps(fcmseg.segment("slide.tif", max_memory="1M")))
+    result.save("here")
+    with distributed.Client(cluster):
+        fcmseg.segment("slide.tif", max_memory="1M").save("there")
+    assert contents_of("there") == contents_of("here")

@@ -1,5 +1,4 @@
 import json
-import pickle
 
 import imagecodecs
 import nibabel
@@ -7,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+from scipy import ndimage
+from skimage.measure import regionprops_table
 
 import fcmseg
 
@@ -43,6 +44,19 @@ def test_a_scan_gives_volumes_and_world_positions(balls):
     assert {name: table[name].item() for name in expected} == pytest.approx(expected, rel=0.02)
 
 
+@pytest.mark.parametrize("shape", [(90, 120), (24, 40, 50)])
+def test_shapes_are_those_of_scikit_images_regions(shape):
+    blobs = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=shape), 2)
+    spacing = (1.5, 0.5, 0.7)[: len(shape)]
+    result = fcmseg.segment(blobs > blobs.std(), c=2, objects=2, spacing=spacing)
+    names = "centroid", "axis_major_length", "axis_minor_length"
+    theirs = regionprops_table(result.objects, properties=names, spacing=spacing)
+    ours = [f"world_{axis}" for axis in "zyx"[-len(shape) :]] + ["major_axis", "minor_axis"]
+    assert result.objects.max() > 10
+    for name, column in zip(ours, theirs.values(), strict=True):
+        assert result.object_table[name] == pytest.approx(column, abs=1e-5)
+
+
 def test_numbers_that_png_cannot_hold_go_into_tiff(here, monkeypatch):
     monkeypatch.setattr("fcmseg.objects.table.measure_objects", lambda found: {})
     dots = np.tile(np.pad(np.full((3, 3), 200, np.uint8), 2), (257, 256))
@@ -57,8 +71,3 @@ def test_the_overview_shows_the_outlines(balls):
     sheets = [fcmseg.segment(disk, c=2, objects=k)._repr_png_() for k in (2, None)]
     green = [(imagecodecs.png_decode(one) == (0, 255, 120)).all(axis=-1).any() for one in sheets]
     assert green == [True, False]
-
-
-def test_objects_can_be_pickled(balls):
-    objects = fcmseg.segment(balls((30, 30), (15, 15, 8)), c=2, objects=2).findings.found.objects
-    assert np.array_equal(pickle.loads(pickle.dumps(objects)).map, objects.map)
