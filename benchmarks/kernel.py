@@ -31,16 +31,19 @@ def pass_time(fit: Callable[[int], object], passes: int, repeats: int = 5) -> fl
     return (long - short) / passes
 
 
-def ours(X: np.ndarray, centers: np.ndarray, m: float = 2.0) -> float:
-    return pass_time(lambda count: fcmseg.cluster(X, m=m, init=centers, tol=0, max_iter=count), 20)
+def ours(
+    X: np.ndarray, centers: np.ndarray, m: float = 2.0, passes: int = 20, repeats: int = 5
+) -> float:
+    fit = partial(fcmseg.cluster, X, m=m, init=centers, tol=0)
+    return pass_time(lambda count: fit(max_iter=count), passes, repeats)
 
 
-def lloyd(X: np.ndarray, centers: np.ndarray) -> float:
+def lloyd(X: np.ndarray, centers: np.ndarray, passes: int = 10, repeats: int = 3) -> float:
     def fit(count: int) -> None:
         model = KMeans(len(centers), init=centers, n_init=1, tol=0, max_iter=count).fit(X)
         assert model.n_iter_ == count
 
-    return pass_time(fit, 10, 3)
+    return pass_time(fit, passes, repeats)
 
 
 def scikit_fuzzy(X: np.ndarray, c: int) -> float:
