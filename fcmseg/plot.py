@@ -18,6 +18,7 @@ from fcmseg.engine.choose import Choice
 from fcmseg.engine.dissimilarity import FuzzyPartition
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.model import Model
+from fcmseg.engine.plane import projection, some_rows
 from fcmseg.engine.points import as_matrix, in_order
 
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ def silhouettes(X: ArrayLike, model: Model | FuzzyPartition, *, ax: "Axes | None
         labels, widths, c = model.labels, model.silhouettes, model.memberships.shape[1]
     else:
         matrix = as_matrix(in_order(X, model.columns))
-        shown = matrix[_some_rows(len(matrix), _MOST_SILHOUETTES)]
+        shown = matrix[some_rows(len(matrix), _MOST_SILHOUETTES)]
         labels, c = model.predict(shown), model.c
         widths = silhouette.silhouettes(shown, labels)
     ax, start, middles = ax or _new_axes(), 0, []
@@ -143,12 +144,12 @@ def _scatter(
     check_model(model, Model, FuzzyPartition)
     X = in_order(X, model.columns) if isinstance(model, Model) else X
     matrix = as_matrix(X)
-    rows = _some_rows(len(matrix), _MOST_POINTS)
+    rows = some_rows(len(matrix), _MOST_POINTS)
     if isinstance(model, FuzzyPartition) and len(model.labels) != len(matrix):
         raise InputError(f"X has {len(matrix)} rows, but fanny was given {len(model.labels)}")
     shown = matrix[rows].astype(np.float64)
     memberships = model.memberships(shown) if isinstance(model, Model) else model.memberships[rows]
-    project, names = _projection(shown, getattr(X, "columns", None))
+    project, names = projection(shown, getattr(X, "columns", None))
 
     plane, colors = project(shown), _colors(memberships.shape[1])
     total = memberships.sum(axis=1, keepdims=True)
@@ -164,23 +165,6 @@ def _scatter(
     if shown.shape[1] == 1:
         ax.set_yticks([])
     return ax, project, plane, memberships
-
-
-def _projection(shown: Array, columns: Any) -> tuple[Callable[[Array], Array], list[str]]:
-    d = shown.shape[1]
-    if d <= 2:
-        names = [] if columns is None else list(map(str, columns))
-        return lambda rows: rows @ np.eye(d, 2), [*names, "", ""]
-    mean = shown.mean(axis=0)
-    axes = np.linalg.eigh((shown - mean).T @ (shown - mean))[1][:, :-3:-1]
-    axes *= np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])  # Else any plot may be mirrored.
-    return lambda rows: (rows - mean) @ axes, ["principal component 1", "principal component 2"]
-
-
-def _some_rows(count: int, most: int) -> Array | slice:
-    if count <= most:
-        return slice(None)
-    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
 
 
 def _colors(c: int) -> Array:

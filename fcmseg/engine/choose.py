@@ -11,6 +11,7 @@ from fcmseg.base.errors import OptionError, TooFewPointsError
 from fcmseg.base.image import Array
 from fcmseg.base.methods import MethodName
 from fcmseg.base.parallel import limits
+from fcmseg.base.parsing import USUAL_CLASSES
 from fcmseg.engine.arguments import check_numbers
 from fcmseg.engine.given_c import fit_given_c
 from fcmseg.engine.knee import find_knee
@@ -19,7 +20,6 @@ from fcmseg.engine.points import Points, as_points, column_names
 from fcmseg.engine.silhouette import mean_silhouettes
 from fcmseg.engine.validity import validity
 
-_USUAL = range(2, 11)
 _MOST_ROWS = 20_000  # More are sampled.
 _MOST_SILHOUETTE_ROWS = 4_000
 
@@ -85,7 +85,7 @@ def choose_c(
     """
     check_numbers(seed=seed)
     looks_further = isinstance(candidates, str) and candidates == "auto"
-    wanted = _checked(_USUAL if looks_further else candidates)
+    wanted = _checked(USUAL_CLASSES if looks_further else candidates)
     points = as_points(X, weights, wanted[-1])
     models: dict[int, Model] = {}
     with limits(threads):

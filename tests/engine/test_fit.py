@@ -1,5 +1,7 @@
 """`cluster` on the arrays that people bring, and what its options promise."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -304,3 +306,9 @@ def test_a_summary_notes_that_centers_coincide():
     noise = np.random.default_rng(0).normal(size=(12, 12, 40))
     notes = segment(noise, c=3, m=3, channel_axis=2).summary["notes"]
     assert any("coincide at m=3" in note for note in notes)
+
+
+def test_a_subnormal_image_is_segmented():
+    result = segment(np.float32(A.reshape(2, 3) * 2.0**-140), c=2)
+    assert result.labels.tolist() == [[1, 1, 1], [2, 2, 2]]
+    assert json.dumps(result.summary, allow_nan=False)

@@ -1,0 +1,1 @@
+"""Clustering the rows of a table: reading it, the fit, and the files of `fcmseg cluster`."""

@@ -1,0 +1,88 @@
+"""`fcmseg cluster`."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+import fcmseg
+
+IRIS = Path(__file__).parents[2] / "data" / "iris.csv"
+
+
+def result(name):
+    folder = Path("fcmseg-out", name)
+    table = pd.read_csv(folder / "memberships.tsv", sep="\t")
+    return table, json.loads((folder / "summary.json").read_text())
+
+
+def test_it_gives_what_the_function_gives(fcmseg_command):
+    ran = fcmseg_command("cluster", IRIS)
+    assert "petal_width; carried through: species" in ran.stderr
+    (table, summary), iris = result("iris"), pd.read_csv(IRIS)
+    model = fcmseg.cluster(iris.iloc[:, :4], 3)
+    assert list(table) == [*iris, "label", "soft_1", "soft_2", "soft_3", "between"]
+    pd.testing.assert_frame_equal(table[list(iris)], iris)
+    assert_array_equal(table["label"], model.predict(iris) + 1)
+    assert_allclose(table.filter(like="soft"), model.memberships(iris), rtol=1e-5)
+    assert_allclose([record["center"] for record in summary["classes"]], model.centers)
+    assert summary["between_share"] == table["between"].mean() == 0.06
+    colors = {color for _, color in Image.open("fcmseg-out/iris/overview.png").getcolors(9999)}
+    assert {tuple(bytes.fromhex(record["color"][1:])) for record in summary["classes"]} < colors
+    assert "already done" in fcmseg_command("cluster", IRIS).stderr
+
+
+@pytest.mark.parametrize("method", ["fcm", "pcm", "gk", "gmm"])
+def test_a_model_finds_its_columns_by_name(fcmseg_command, method):
+    fcmseg_command("cluster", IRIS, "--c", 3, "--standardize", "--method", method)
+    pd.read_csv(IRIS).iloc[::7, ::-1].assign(age=5).to_csv("later.csv", index=False)
+    assert fcmseg_command("cluster", "later.csv", "--model", "fcmseg-out/iris").exit_code == 0
+    (first, summary), (later, _) = result("iris"), result("later")
+    assert_allclose(later.filter(like="soft"), first.filter(like="soft")[::7], atol=1e-6)
+    assert summary["classes"][0]["center"][0] == pytest.approx(5, abs=0.1)  # In the table's units.
+
+
+def test_a_model_refuses_what_it_does_not_fit(fcmseg_command):
+    fcmseg_command("cluster", IRIS, "--c", 2)
+    pd.read_csv(IRIS).iloc[:, 1:].to_csv("fewer.csv", index=False)
+    model = "--model", "fcmseg-out/iris/summary.json"
+    assert "no column 'sepal_length'" in fcmseg_command("cluster", "fewer.csv", *model).stderr
+    assert fcmseg_command("cluster", "fewer.csv", *model, "--c", 3).exit_code == 2
+
+
+def test_text_stays_text_and_gaps_stay_unlabeled(fcmseg_command):
+    Path("t.csv").write_text('label,x\n=1+1,-1\n"a\tb",-2\n007,\n@x,10\n-,11\n')
+    assert "no label: line 4" in fcmseg_command("cluster", "t.csv", "--c", 2).stderr
+    table = pd.read_csv("fcmseg-out/t/memberships.tsv", sep="\t", dtype=str, na_filter=False)
+    assert table["input_label"].tolist() == ["'=1+1", "a\tb", "007", "'@x", "-"]
+    assert table["x"].tolist() == ["-1", "-2", "", "10", "11"]
+    assert table["label"].tolist() == ["1", "1", "", "2", "2"]
+
+
+def test_an_array_and_a_choice_past_ten(fcmseg_command):
+    corners = np.mgrid[:4, :3].reshape(2, -1).T * 20
+    np.save("grid.npy", corners.repeat(30, 0) + np.random.default_rng(0).normal(size=(360, 2)))
+    fcmseg_command("cluster", "grid.npy")
+    assert result("grid")[0]["label"].value_counts().tolist() == [30] * 12
+
+
+def test_segmenting_with_auto_looks_past_ten_too():
+    levels = np.mgrid[:4, :3].reshape(2, -1).T * 20.0
+    image = levels[:, None] + np.random.default_rng(0).normal(size=(12, 40, 2))
+    assert fcmseg.segment(image, "auto", channel_axis=2).model.c == 12
+    assert fcmseg.segment(image, "2-10", channel_axis=2).model.c <= 10
+
+
+def test_a_column_that_decides_alone_is_named(fcmseg_command):
+    pd.read_csv(IRIS).assign(mass=np.arange(150) * 50).to_csv("heavy.csv", index=False)
+    assert "mass varies so much" in fcmseg_command("cluster", "heavy.csv", "--c", 3).stderr
+
+
+def test_a_failure_writes_nothing(fcmseg_command):
+    ran = fcmseg_command("cluster", "absent.csv")
+    assert (ran.exit_code, "absent.csv: no such file" in ran.stderr) == (1, True)
+    assert not Path("fcmseg-out/absent").exists()
