@@ -13,6 +13,8 @@ from benchmarks.harness import Bench, Row
 
 TOPICS = (
     "kernel",
+    "wide",
+    "search",
     "photos",
     "brain",
     "palettes",

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Literal
 
 from fcmseg.base.errors import OptionError
 from fcmseg.base.methods import METHODS, check_method
@@ -78,7 +78,7 @@ _PREPARES: dict[str, Any] = {"is_setting": True, "needs_neighbors": True}
 class Options:
     """An option that is not given is None until the preset and the method resolve it."""
 
-    c: int | range | None = _option(
+    c: int | range | Literal["auto"] | None = _option(
         parse_classes, "Classes. [default: 5 for photos, else 3]", "N|auto|LO-HI"
     )
     m: float | None = _option(float, "Fuzziness; 1 is k-means. [default: 2]", "M", low=1)

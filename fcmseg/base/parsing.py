@@ -4,13 +4,13 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
 from fcmseg.base.errors import OptionError
 
 FEATURES = ("color", "texture", "deep", "xy")
+USUAL_CLASSES = range(2, 11)
 MAX_CLASSES = 1024
-AUTO_CLASSES = range(2, 11)
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")  # What no class's name may hold.
 
 _BYTE_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
@@ -28,11 +28,11 @@ def check_number(name: str, value: Any, kind: type, low: float, high: float = ma
         raise OptionError(f"{name} must be a {noun} {span}, not {value!r}")
 
 
-def parse_classes(c: Any) -> int | range:
+def parse_classes(c: Any) -> int | range | Literal["auto"]:
     """A number of classes, or the numbers to choose among: 5, "5", "auto", "2-10", range(2, 11)."""
     if isinstance(c, str):
         if c == "auto":
-            return AUTO_CLASSES
+            return "auto"
         if not (match := re.fullmatch(r"(\d+)(?:-(\d+))?", c)):
             raise OptionError(f'c must be a number, "auto" or a range such as 2-10, not {c!r}')
         c = range(int(match[1]), int(match[2]) + 1) if match[2] else int(match[1])

@@ -155,13 +155,13 @@ def run_tasks(
         if outcome.status == "failed":
             messages[outcome.task] = outcome.message
         elif outcome.status == "done" or len(tasks) == 1:
-            console.show(_table(outcome))
+            console.show(class_table(outcome))
 
     console.run(tasks, job, done, runner_for(scheduler))
     return messages
 
 
-def _table(outcome: "Outcome") -> str:
+def class_table(outcome: "Outcome") -> str:
     from fcmseg.base.summary import class_sizes
 
     summary = outcome.summary

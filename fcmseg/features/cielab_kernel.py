@@ -15,7 +15,8 @@ _F: Any = np.float32
 
 def stored_to_lab(values: Array, low: float, high: float) -> Array:
     """L*, a*, b* from rows of sRGB that run from `low` to `high`, or L* from one gray column."""
-    if values.dtype not in (np.uint8, np.uint16, np.float32):  # Each type is compiled anew.
+    # Each type is compiled anew, and float32 cannot invert a subnormal range.
+    if values.dtype not in (np.uint8, np.uint16, np.float32) or high - low < 1e-30:
         values, low, high = ((values - np.float64(low)) / (high - low)).astype(np.float32), 0, 1
     lab, flat = np.empty(values.shape, np.float32), np.ascontiguousarray(values).ravel().view()
     flat.setflags(write=False)

@@ -20,7 +20,7 @@ _PICTURE_SIDE, _SLICE_SIDE = 384, 224
 _SHEET_WIDTH = 1600
 _GAP, _LINE, _SWATCH = 12, 20, 14
 _OUTLINE = (0, 255, 120)
-_PAPER, _INK = (24, 24, 27), (232, 232, 232)
+_PAPER, INK = (24, 24, 27), (232, 232, 232)
 _FULL_SIZE_CLASSES = 12  # More soft maps than these are drawn smaller.
 
 
@@ -71,8 +71,15 @@ def draw_overview(
         (f"soft {record['name']}", _panel(spread(values), views, scale))
         for record, values in zip(summary["classes"], soft.bytes_at(rows), strict=True)
     ]
+    return captioned_sheet(pictures, colors, summary)
+
+
+def captioned_sheet(
+    pictures: list[tuple[str, Pillow.Image]], colors: Array, summary: Summary
+) -> Array:
+    """The pictures, the chart of any choice of c, and the legend, as RGB."""
     if "choice" in summary:
-        chart = draw_choice(summary["choice"], soft.c, (_PICTURE_SIDE, 256), _font(), _INK)
+        chart = draw_choice(summary["choice"], len(colors), (_PICTURE_SIDE, 256), font(), INK)
         pictures.append(("choosing c, each index over its own range", chart))
     return np.asarray(_sheet(pictures, colors, *_legend(summary)))
 
@@ -105,7 +112,7 @@ def _fact(item: tuple[str, Any]) -> str:
     return " ".join([item[0].replace("_", " "), *words])
 
 
-def _font() -> Any:
+def font() -> Any:
     return ImageFont.load_default(14)
 
 
@@ -136,26 +143,28 @@ def _panel(pixels: Array, views: list[View], scale: float) -> Pillow.Image:
 def _sheet(
     pictures: list[tuple[str, Pillow.Image]], colors: Array, entries: list[str], lines: list[str]
 ) -> Pillow.Image:
-    font = _font()
-    entry_width = _SWATCH + _GAP + max(font.getlength(entry) for entry in entries)
-    sizes = [(max(p.width, font.getlength(caption)), _LINE + p.height) for caption, p in pictures]
+    letters = font()
+    entry_width = _SWATCH + _GAP + max(letters.getlength(entry) for entry in entries)
+    sizes = [
+        (max(p.width, letters.getlength(caption)), _LINE + p.height) for caption, p in pictures
+    ]
     sizes += [(_SHEET_WIDTH, -_GAP)] + [(entry_width, _SWATCH)] * len(entries)  # A line break.
     places, bottom = _flow(sizes)
     del places[len(pictures)], sizes[len(pictures)]
     right = max(x + size[0] for (x, _), size in zip(places, sizes, strict=True))
-    right = max([right, *(_GAP + font.getlength(line) for line in lines)])
+    right = max([right, *(_GAP + letters.getlength(line) for line in lines)])
 
     size = math.ceil(right) + _GAP, bottom + _LINE * len(lines) + _GAP // 2
     sheet = Pillow.new("RGB", size, _PAPER)
     draw = ImageDraw.Draw(sheet)
     for (x, y), (caption, picture) in zip(places, pictures, strict=False):
-        draw.text((x, y), caption, _INK, font)
+        draw.text((x, y), caption, INK, letters)
         sheet.paste(picture, (x, y + _LINE))
     for (x, y), entry, color in zip(places[len(pictures) :], entries, colors, strict=True):
-        draw.rectangle((x, y, x + _SWATCH, y + _SWATCH), tuple(color.tolist()), _INK)
-        draw.text((x + _SWATCH + 6, y - 1), entry, _INK, font)
+        draw.rectangle((x, y, x + _SWATCH, y + _SWATCH), tuple(color.tolist()), INK)
+        draw.text((x + _SWATCH + 6, y - 1), entry, INK, letters)
     for number, line in enumerate(lines):
-        draw.text((_GAP, bottom + number * _LINE), line, _INK, font)
+        draw.text((_GAP, bottom + number * _LINE), line, INK, letters)
     return sheet
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fcmseg.base.errors import TooFewPointsError, remarks
 from fcmseg.base.options import Options
+from fcmseg.base.parsing import USUAL_CLASSES
 from fcmseg.engine.choose import choose_c
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.model import Model, reordered
@@ -62,11 +63,11 @@ def _fit(points: Points, options: Options) -> tuple[Model, dict[str, Any], list[
     }
     c, details, notes = classes_wanted(options), {}, []
     try:
-        if isinstance(options.c, range):
+        if isinstance(options.c, range | str):
             with remarks():
                 choice = choose_c(points, options.c, silhouettes=False, **shared)
             c, details = choice.best, {"choice": choice.table}
-            if c == options.c[-1] and len(options.c) > 1:
+            if c == max(choice.models) == classes_wanted(options) > _least(options):
                 notes.append(f"c={c} is the top of the range: it may have no natural classes")
         with remarks() as said:
             model = cluster(points, c, tol=_TOL * min(max(1, c / _FEW_CLASSES) ** 2, 40), **shared)
@@ -78,7 +79,8 @@ def _fit(points: Points, options: Options) -> tuple[Model, dict[str, Any], list[
 
 
 def _least(options: Options) -> int:
-    return options.c[0] if isinstance(options.c, range) else classes_wanted(options)
+    c = USUAL_CLASSES if options.c == "auto" else options.c
+    return c[0] if isinstance(c, range) else classes_wanted(options)
 
 
 def _one_class_each(points: Points, c: int, shared: dict[str, Any]) -> Model:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 from fcmseg.base.errors import OptionError
 from fcmseg.base.options import Options, flag
+from fcmseg.base.parsing import USUAL_CLASSES
 from fcmseg.base.presets import PRESETS, Preset
 
 if TYPE_CHECKING:
@@ -47,8 +48,8 @@ def preset_of(resolved: Options) -> Preset:
 
 
 def classes_wanted(resolved: Options) -> int:
-    """The c to fit or, of a range, the largest."""
-    c = resolved.c or preset_of(resolved).c
+    """The c to fit or, of a range, the largest. "auto" seldom goes past the usual range."""
+    c = USUAL_CLASSES if resolved.c == "auto" else resolved.c or preset_of(resolved).c
     return c[-1] if isinstance(c, range) else c
 
 
