@@ -2,7 +2,8 @@
 
 The interrupted run is killed with SIGKILL once half of its results are there. Finished work
 counts as repeated if any of its files has another inode or time stamp after the rerun. Memory is
-the peak resident size of the whole command, table and report included.
+the peak resident size of the whole command, table and report included. The large report is of
+copies of the results for whole Kodak photos, each under a fingerprint of its own.
 """
 
 import csv
@@ -16,11 +17,12 @@ from PIL import Image
 
 from benchmarks.harness import FCMSEG, Bench, Row, command_cost, duration, speed_row
 from fcmseg.base.fingerprints import fingerprint_files
+from fcmseg.base.summary import checksum
 
 TITLE = "Whole studies"
 
 _CROP = 192, 128
-_COUNT, _LARGER = 200, 800
+_COUNT, _LARGER, _LARGEST = 200, 800, 1000
 
 
 def measure(bench: Bench) -> Iterator[Row]:
@@ -44,8 +46,7 @@ def measure(bench: Bench) -> Iterator[Row]:
         "≤ 1.1×",
         ratio <= 1.1,
     )
-    size = (bench.scratch / "out" / "report.html").stat().st_size
-    yield Row(f"Size of the report, {_LARGER} pictures", f"{size / 2**20:.1f} MB")
+    yield from _large_report(bench)
     yield _interrupted(small, bench.scratch / "killed")
 
 
@@ -57,6 +58,24 @@ def _pictures(bench: Bench, name: str, count: int) -> Path:
         crop = photo.crop((left, top, left + _CROP[0], top + _CROP[1]))
         crop.save(folder / f"{number:03}.png", compress_level=1)
     return folder
+
+
+def _large_report(bench: Bench) -> Iterator[Row]:
+    originals, out = bench.scratch / "originals", bench.scratch / "copies"
+    command_cost([FCMSEG, *bench.photos(), "--save", "preview", "-o", originals, "--quiet"])
+    summaries = itertools.cycle(sorted(originals.glob("*/summary.json")))
+    for number, file in enumerate(itertools.islice(summaries, _LARGEST)):
+        (folder := out / str(number)).mkdir(parents=True)
+        (folder / "preview.json").hardlink_to(file.with_name("preview.json"))
+        summary = json.loads(file.read_bytes()) | {"files": {"preview.json": str(number)}}
+        (folder / file.name).write_text(json.dumps(summary | {"checksum": checksum(summary)}))
+    command = [FCMSEG, "report", out, "--quiet"]
+    yield Row(f"The report of {_LARGEST:,} photos", duration(command_cost(command).seconds))
+    megabytes = (out / "report.html").stat().st_size / 1e6
+    yield Row("Its size", f"{megabytes:.1f} MB", target="≤ 50 MB", met=megabytes <= 50)
+    (out / "0" / "summary.json").unlink()
+    yield Row("The same, after one result changed", duration(command_cost(command).seconds))
+    yield Row("The same, with nothing changed", duration(command_cost(command).seconds))
 
 
 def _interrupted(folder: Path, out: Path) -> Row:
@@ -71,7 +90,7 @@ def _interrupted(folder: Path, out: Path) -> Row:
     subprocess.run(command, capture_output=True, check=False)
     repeated = len({file.parent for file, _ in finished.items() - _stamps(out).items()})
     whole = sum(map(_is_whole, out.glob("*/summary.json")))
-    with (out / "results.tsv").open(encoding="utf-8") as table:
+    with (out / "results.tsv").open(encoding="utf-8-sig") as table:
         rows = csv.DictReader(table, delimiter="\t")
         failed = [row["input"] for row in rows if row["status"] == "failed"]
     return Row(

@@ -6,7 +6,7 @@ from typing import Any
 
 from fcmseg.base.errors import InputError
 from fcmseg.load.faults import reading
-from fcmseg.load.names import SCAN_SUFFIXES, suffix
+from fcmseg.load.names import SCAN_SUFFIXES, is_series, suffix
 
 # Peak memory for each stored value: the input, an index, and a few maps with their encodings.
 _PICTURE_BYTES, _ARRAY_BYTES, _SCAN_BYTES = 8, 24, 32
@@ -16,7 +16,7 @@ _VALUES_PER_FILE_BYTE = 30  # Where the header says nothing: a photo at its most
 def memory_needed(path: Path) -> float:
     """Bytes, roughly. A file's size is no guide: a blank scan packs a thousandfold."""
     if not path.is_file():  # A store takes all it may. Opening a pipe would use up its content.
-        return math.inf if path.is_dir() else 0
+        return math.inf if path.is_dir() or is_series(path) else 0
     try:
         with reading(path):
             return _from_header(path)

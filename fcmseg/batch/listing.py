@@ -11,17 +11,18 @@ from pathlib import Path
 
 from fcmseg.base.errors import InputError
 from fcmseg.batch.naming import as_file_name, folded, is_folder, name_fault
-from fcmseg.load.names import suffix
+from fcmseg.load.dicom import as_series
+from fcmseg.load.names import is_series, suffix
 
 _DELIMITERS = "\t;,|"
+_BESIDE = ("mask", "exclude", "strokes")
 _COLUMNS = {
     "name": r"names?",
     "scans": r"(scan|image|input|file|path|channel)s?(file|path)?s?\d*",
-    "mask": r"masks?(file|path)?s?",
-    "exclude": r"excludes?(file|path)?s?",
+    **{role: rf"{role.removesuffix('s')}s?(file|path)?s?" for role in _BESIDE},
 }
 _NOTHING = ("", "-", "na", "n/a", "#n/a", "nan", "none", "null")
-_LAYOUT = "its columns are scans and, if wanted, name, mask and exclude"
+_LAYOUT = "its columns are scans and, if wanted, name, mask, exclude and strokes"
 
 Line = tuple[int, list[str]]
 
@@ -34,6 +35,7 @@ class Listed:
     scans: tuple[Path, ...]
     mask: Path | None
     exclude: Path | None
+    strokes: Path | None = None
 
 
 def read_listing(table: Path) -> list[Listed]:
@@ -75,7 +77,7 @@ def _split(text: str) -> tuple[list[str], list[Line]]:
 
 
 def _rows(folder: Path, header: list[str], lines: list[Line]) -> Iterator[Listed]:
-    for role in ("name", "mask", "exclude"):
+    for role in ("name", *_BESIDE):
         if [*map(_role, header)].count(role) > 1:
             raise InputError(f"two columns are called {role}: remove one")
     named: dict[str, int] = {}
@@ -110,15 +112,13 @@ def _row(folder: Path, header: list[str], cells: list[str]) -> Listed:
     name = next(iter(given["name"]), None)
     if name and (fault := name_fault(name)):
         raise InputError(fault)
-    scans = tuple(path for cell in given["scans"] for path in _paths(folder, cell))
+    scans = tuple(as_series(path) for cell in given["scans"] for path in _paths(folder, cell))
     if not scans:
         raise InputError("it names no scan; fill one in, or remove the line")
     for scan in filter(is_folder, scans):
         raise InputError(f"{scan} is a folder; name a file in it")
-    mask, exclude = (
-        _path(folder, given[role][0]) if given[role] else None for role in ("mask", "exclude")
-    )
-    return Listed(name, scans, mask, exclude)
+    beside = (_path(folder, given[role][0]) if given[role] else None for role in _BESIDE)
+    return Listed(name, scans, *beside)
 
 
 def _paths(folder: Path, cell: str) -> list[Path]:
@@ -126,7 +126,7 @@ def _paths(folder: Path, cell: str) -> list[Path]:
     if not os.path.lexists(whole := _path(folder, cell)):
         for separator in (r"\s*[;|\n]\s*", r"\s*,\s*", r"\s+"):
             parts = [*filter(None, re.split(separator, cell))]
-            if parts != [cell] and parts and all(map(suffix, parts)):
+            if parts != [cell] and parts and all(suffix(one) or is_series(one) for one in parts):
                 return [_path(folder, part) for part in parts]
     return [whole]
 

@@ -40,8 +40,8 @@ def absolute(path: Path) -> Path:
 
 
 def is_folder(path: Path) -> bool:
-    """Whether this holds inputs. A Zarr store is one itself."""
-    return os.path.isdir(path) and not is_zarr_name(path)  # noqa: PTH112 (never raises)
+    """Whether this holds inputs. A Zarr store or a DICOM series is one itself."""
+    return os.path.isdir(path) and not (is_zarr_name(path) or is_series(path))  # noqa: PTH112
 
 
 def is_stream(path: Path) -> bool:
@@ -123,6 +123,8 @@ def distinct_names(paths: Sequence[Path], taken: Iterable[str] = ()) -> list[str
     stems = [stem(path) for path in paths]
     names = [*stems]
     for group in _clashing(stems):
+        if any(is_series(paths[i]) for i in group):  # Its folders often bear the patient's name.
+            continue
         prefixes = _telling_folders([paths[i].parent for i in group])
         for i, folders in zip(group, prefixes, strict=True):
             names[i] = "_".join([*folders, stems[i]])

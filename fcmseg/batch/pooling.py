@@ -10,18 +10,31 @@ import numpy as np
 from fcmseg.base.image import Array, Scene
 from fcmseg.base.options import Options
 from fcmseg.engine.points import RowPoints
+from fcmseg.segmentation.assignment import Assignment
 from fcmseg.segmentation.classes import fit_classes
 from fcmseg.segmentation.image_model import ImageModel
 from fcmseg.segmentation.resolving import classes_wanted
+from fcmseg.segmentation.strays import without_strays
+from fcmseg.segmentation.units import depth_factor
 
 _POOLED_VALUES = 1 << 22  # However many inputs there are, so that memory does not grow with them.
 _FEWEST_ROWS = 64
+_STRAY_ROUNDS = 3
 
 Sample = tuple[Array, Array]
 
 
 def sample_size(inputs: int, template: ImageModel) -> int:
     return max(_POOLED_VALUES // (template.space.dimension + 2) // inputs, _FEWEST_ROWS)
+
+
+def common_range(dtype: str, ranges: list[tuple[str, tuple[float, float]]]) -> tuple[float, float]:
+    """The black and white, in the units of `dtype`, that take in the ranges of all number types."""
+    white, ends = max(high for kind, (_, high) in ranges if kind == dtype), []
+    for kind, (low, high) in ranges:
+        factor = depth_factor(np.dtype(dtype), white, np.dtype(kind), high)
+        ends += [low / factor, high / factor]
+    return min(ends), max(ends)
 
 
 def variety(scene: Scene) -> float:
@@ -33,7 +46,23 @@ def variety(scene: Scene) -> float:
     return float(np.abs(values - np.median(values, axis=0)).mean()) if values.size else 0.0
 
 
-def sampled(points: RowPoints, size: int, seed: int) -> Sample:
+def sample_of(found: Assignment, size: int, seed: int) -> Sample:
+    """An input's part of the pool. Lone far elements stay out: there, nothing would tell them."""
+    points = found.points
+    for _ in range(_STRAY_ROUNDS):
+        X, weights = _sampled(points, size, seed)
+        farthest = X[[np.linalg.norm(X - points.survey.mean, axis=1).argmax()]]
+        suspect = replace(found.model, centers=farthest)
+        rest = without_strays(
+            points, suspect, lambda count: count(found.layout, found.points), seed
+        )
+        if rest is None:
+            return X, weights
+        points = rest
+    return _sampled(points, size, seed)
+
+
+def _sampled(points: RowPoints, size: int, seed: int) -> Sample:
     """All the rows if they are few, else about `size` whose weights stand for them all."""
     if points.count > size:
         points = points.sample(size, seed)

@@ -28,6 +28,8 @@ from fcmseg.batch.segmenting import SegmentTask
 from fcmseg.load.names import exists, is_series, stem
 from fcmseg.segmentation.sources import Sources
 
+GONE = "its input is no longer there"
+
 Record = dict[str, Any]
 
 
@@ -77,7 +79,7 @@ class Roster:
             elif _lies_within(record, self.scope) and "missing" not in record:
                 with suppress(OSError):  # A folder that cannot be read may still hold it.
                     if not folders.hold(record):
-                        record["missing"] = "its input is no longer there"
+                        record["missing"] = GONE
 
 
 def make_roster(

@@ -89,18 +89,20 @@ def run_on_cluster(
 ) -> None:
     """Like `run`, on a dask.distributed cluster whose workers see the same files.
 
-    A Zarr volume is led from here, and its chunks go to the workers.
+    A Zarr volume or a slide is led from here, and its chunks go to the workers.
     """
     from fcmseg.chunked.scheduler import connected, map_remotely
+    from fcmseg.load.slide import is_slide
 
     with connected(address) as client:
-        files = [task for task in tasks if not is_zarr_name(task.path)]
+        led = {task.path for task in tasks if is_zarr_name(task.path) or is_slide(task.path)}
+        files = [task for task in tasks if task.path not in led]
         for task, result in map_remotely(client, attempt, job, files):
             lost = isinstance(result, Exception)  # Such as with a worker that died of this input.
             outcome = _failure(task, result) if lost else result
             report(replace(outcome, task=task))  # Not the copy that came back.
         for task in tasks:
-            if is_zarr_name(task.path):
+            if task.path in led:
                 report(attempt(job, task))
 
 

@@ -68,7 +68,7 @@ class SegmentJob:
             # As an option, not an input: when the study grows, its results may be replaced.
             origin["options"]["shared"] = self.shared.fingerprint
             sources = replace(sources, model={"model": self.shared.stored})
-            options = replace(options, c=None)
+            options = replace(options, c=None, preset=None)
         place = ResultFolder(task.folder, origin, self.overwrite, self.inputs, task.naming)
         if summary := place.finished():
             return Outcome(task.path, "skipped", task.folder, summary, "already done")

@@ -10,19 +10,32 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from importlib import import_module
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
 
 from fcmseg.base.errors import InputError, OptionError
 from fcmseg.base.fingerprints import fingerprint
 from fcmseg.base.options import Options
-from fcmseg.base.presets import PRESETS
 from fcmseg.base.summary import checksum, read_summary
-from fcmseg.batch.pooling import fit_pooled, mean_model, sample_size, sampled, variety
+from fcmseg.batch.pooling import (
+    common_range,
+    fit_pooled,
+    mean_model,
+    sample_of,
+    sample_size,
+    variety,
+)
 from fcmseg.batch.runner import Outcome, Runner
 from fcmseg.batch.segmenting import SegmentTask, SharedModel
 from fcmseg.run import assign, find
-from fcmseg.segmentation.resolving import resolve
+from fcmseg.segmentation.image_model import ImageModel
+from fcmseg.segmentation.resolving import preset_of, resolve
 from fcmseg.segmentation.sources import load_model
+
+_ANY_DISTANCE = 1e300
 
 Found = list[tuple[SegmentTask, Any]]
 
@@ -40,27 +53,26 @@ def fit_shared(
     key = fingerprint(origin.encode() for _, origin in origins)
     readable = [task for task, _ in origins]
     stored, unfinished = _fitted_before(readable, key)
+    if any(task.sources.strokes for task in tasks):
+        options = resolve(options, None, None, ["strokes"])
+        unfinished = [task for task in unfinished if task.sources.strokes]
     forms = _each(run, partial(_form, options), unfinished)
-    preset, refusals = _preset(forms, options, stored["preset"] if stored else None)
+    refusals = _refusals(forms, options, stored["preset"] if stored else None)
     if stored:
         return SharedModel(stored, key, refusals)
 
     forms = [(task, form) for task, form in forms if task.folder.name not in refusals]
-    usable = [task for task, _ in forms]
-    if forms:
-        resolve(options, forms[0][1]["kind"], None)  # Raises for an option of another preset.
-    say(f"fitting one model to {len(usable)} inputs")
-    if preset and PRESETS[preset].gives_fractions:
-        fits = _each(run, partial(_fit_one, options, None), usable)
+    if not forms:
+        return None
+    say(f"fitting one model to {len(forms)} input{'s' * (len(forms) > 1)}")
+    resolved = resolve(options, forms[0][1]["kind"], None)
+    if preset_of(resolved).learns_in:
+        model = _learned(_best_first(forms), resolved, run)
+    elif preset_of(resolved).gives_fractions:
+        fits = _each(run, partial(_fit_one, options, None), [task for task, _ in forms])
         model = mean_model([load_model(summary) for _, summary in fits]) if fits else None
-    elif template := _template(forms, options, run):
-        size = sample_size(len(usable), load_model(template))
-        samples = _each(run, partial(_sample, options, template, size), usable)
-        model, notes = fit_pooled([sample for _, sample in samples], load_model(template), options)
-        for note in notes:
-            say(f"the shared model: {note}")
     else:
-        model = None
+        model = _pooled(forms, resolved, run, say)
     return SharedModel(model.to_json(), key, refusals) if model else None
 
 
@@ -106,8 +118,8 @@ def _form(options: Options, task: SegmentTask) -> dict[str, Any]:
     }
 
 
-def _preset(forms: Found, options: Options, known: str | None) -> tuple[str | None, dict[str, str]]:
-    """The preset of most inputs, and why each of the others, such as a damaged one, is refused."""
+def _refusals(forms: Found, options: Options, known: str | None) -> dict[str, str]:
+    """By name, why an input is refused whose preset is not that of most. It may be damaged."""
     presets = {task: _preset_for(options, form["kind"]) for task, form in forms}
     usual, count = (Counter(presets.values()).most_common(1) or [(None, 0)])[0]
     if not known and 0 < 2 * count <= len(presets):
@@ -115,7 +127,7 @@ def _preset(forms: Found, options: Options, known: str | None) -> tuple[str | No
         examples = ", ".join(f"{path} gets {preset}" for preset, path in paths.items())
         raise OptionError(f"--shared needs one preset for all, but {examples}: give --preset")
     usual = known or usual
-    return usual, {
+    return {
         task.folder.name: f"it gets the {preset} preset, but most inputs get {usual}, and "
         "--shared needs one for all: check the file, or give --preset"
         for task, preset in presets.items()
@@ -127,8 +139,8 @@ def _preset_for(options: Options, kind: str) -> str | None:
     return resolve(Options(preset=options.preset), kind, None).preset
 
 
-def _template(forms: Found, options: Options, run: Runner) -> dict[str, Any] | None:
-    """A summary whose model, fitted to one input, has the feature space that suits the most."""
+def _best_first(forms: Found) -> Found:
+    """First comes the input whose feature space suits the most."""
     counts = Counter((form["channels"], form["dtype"]) for _, form in forms)
 
     def suitability(pair: tuple[SegmentTask, Any]) -> tuple[bool, int, float]:
@@ -136,14 +148,27 @@ def _template(forms: Found, options: Options, run: Runner) -> dict[str, Any] | N
         takes_gray_too = form["kind"] == "picture" and form["channels"] == 3
         return takes_gray_too, counts[form["channels"], form["dtype"]], form["variety"]
 
-    for task, form in sorted(forms, key=suitability, reverse=True):
-        ranges = [
-            own["range"] for _, own in forms if own["range"] and own["dtype"] == form["dtype"]
-        ]
-        ends = [end for own in ranges for end in own]
-        widest = (min(ends), max(ends)) if form["range"] else None
-        for _, summary in _each(run, partial(_fit_one, options, widest), [task]):
-            return summary
+    return sorted(forms, key=suitability, reverse=True)
+
+
+def _pooled(
+    forms: Found, resolved: Options, run: Runner, say: Callable[[str], None]
+) -> ImageModel | None:
+    """A fit to samples of all inputs, in the feature space of a template fitted to one."""
+    plain = replace(resolved, method=None, objects=None, no_split=None)
+    ranges = [(form["dtype"], form["range"]) for _, form in forms if form["range"]]
+    for first, form in _best_first(forms):
+        widest = form["range"] and common_range(form["dtype"], ranges)
+        for _, summary in _each(run, partial(_fit_one, plain, widest), [first]):
+            template = load_model(summary)
+            size = sample_size(len(forms), template)
+            alike = {task.folder for task, own in forms if own["dtype"] == form["dtype"]}
+            sample = partial(_sample, plain, template, alike, size)
+            if samples := [one for _, one in _each(run, sample, [task for task, _ in forms])]:
+                model, notes = fit_pooled(samples, template, resolved)
+                for note in notes:
+                    say(f"the shared model: {note}")
+                return model
     return None
 
 
@@ -154,6 +179,29 @@ def _fit_one(options: Options, value_range: Any, task: SegmentTask) -> dict[str,
     return {"model": assign(scene, resolved).model.to_json()}
 
 
-def _sample(options: Options, template: dict[str, Any], size: int, task: SegmentTask) -> Any:
+def _sample(
+    options: Options, template: ImageModel, alike: set[Path], size: int, task: SegmentTask
+) -> Any:
+    """Inputs of the template's number type count however far they lie from its own classes."""
+    if task.folder in alike:
+        template = replace(template, spreads=np.full(template.c, _ANY_DISTANCE))
     found = find(replace(task.sources, model=template), replace(options, c=None))[0].found
-    return sampled(found.points, size, options.seed)
+    return sample_of(found, size, options.seed)
+
+
+def _learned(forms: Found, resolved: Options, run: Runner) -> ImageModel | None:
+    """A model whose classes have several centers. The first usable input sets the feature space."""
+    tasks = [task for task, _ in forms]
+    for at, task in enumerate(tasks):
+        for _, first in _each(run, partial(_lesson, resolved, None), [task]):
+            others = _each(run, partial(_lesson, resolved, first.template), tasks[at + 1 :])
+            return _learner(resolved).learn([first, *(lesson for _, lesson in others)], resolved)
+    return None
+
+
+def _lesson(resolved: Options, template: ImageModel | None, task: SegmentTask) -> Any:
+    return _learner(resolved).lesson_of(task.sources.load(resolved), resolved, template)
+
+
+def _learner(resolved: Options) -> Any:
+    return import_module(cast(str, preset_of(resolved).learns_in))

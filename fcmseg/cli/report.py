@@ -62,7 +62,11 @@ def show_study(console: Console, out: Path, *, as_json: bool = False, **how: Any
     tally = publish(out, **how)
     if as_json:
         click.echo(json.dumps({**vars(tally), "table": TABLE_NAME, "report": REPORT_NAME}))
-    console.show(
-        f"{tally.results} result{'s' * (tally.results != 1)}, {tally.unusual} unusual, "
-        f"{tally.failed} failed: {out / TABLE_NAME}, {out / REPORT_NAME}"
-    )
+    is_checked = tally.compared or tally.unusual
+    counts = [
+        f"{tally.results} result{'s' * (tally.results != 1)}",
+        f"{tally.unusual} unusual" if is_checked else "too few alike to compare",
+        f"{tally.failed} failed",
+        *[f"{tally.missing} missing"] * bool(tally.missing),
+    ]
+    console.show(f"{', '.join(counts)}: {out / TABLE_NAME}, {out / REPORT_NAME}")

@@ -31,7 +31,7 @@ def table_rows():
     """The rows of a results.tsv by name."""
 
     def read(folder="out"):
-        with Path(folder, "results.tsv").open(encoding="utf-8", newline="") as file:
+        with Path(folder, "results.tsv").open(encoding="utf-8-sig", newline="") as file:
             return {row["name"]: row for row in csv.DictReader(file, delimiter="\t")}
 
     return read

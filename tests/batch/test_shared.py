@@ -122,3 +122,71 @@ def test_a_tiff_that_reads_as_another_kind_fails_alone(batch, arrays, table_rows
         result = batch("a.tif", "b.tif", "c.tif", "--shared")
         assert (result.exit_code, "c.tif: it gets the photo preset" in result.stderr) == (1, True)
         assert [row["status"] for row in table_rows().values()] == ["done", "done", "failed"]
+
+
+def labels(name):
+    (file,) = Path("out", name).glob("labels.*")
+    return np.load(file) if file.suffix == ".npy" else np.asarray(Image.open(file))
+
+
+@pytest.mark.parametrize("preset", ["photo", "plain"])
+@pytest.mark.parametrize("most", ["uint16", "float32"])
+def test_equal_values_get_the_same_labels_in_any_number_type(batch, sample_photo, preset, most):
+    values = sample_photo[::8, ::8, 1].astype("u2") * 9 + 300
+    files = {"uint16": values, "float32": values, "dim": values // 2, "bright": values * 3}
+    for name, own in files.items():
+        tifffile.imwrite(f"{name}.tif", own.astype(name if name[-1].isdigit() else most))
+    words = "--shared", "--preset", preset, "--c", 4
+    assert batch(*(f"{name}.tif" for name in files), *words).exit_code == 0
+    assert (labels("uint16") == labels("float32")).all()
+    assert labels("dim").mean() < labels("uint16").mean() < labels("bright").mean()
+
+
+@pytest.mark.parametrize("most", ["bytes", "deep", "fractions"])
+def test_copies_of_a_picture_in_other_depths_get_the_same_labels(batch, sample_photo, most):
+    gray = sample_photo[::8, ::8, 1] // 5
+    depths = {"bytes": gray, "deep": gray.astype("u2") * 257, "fractions": gray / np.float32(255)}
+    for name, values in {**depths, "more": depths[most][::-1]}.items():
+        tifffile.imwrite(f"{name}.tif", values)
+    assert batch(*Path().glob("*.tif"), "--shared", "--c", 4).exit_code == 0
+    assert (labels("bytes") == labels("deep")).all()
+    assert (labels("bytes") == labels("fractions")).all()
+    assert len(np.unique(labels("bytes"))) == 4
+
+
+def test_inputs_of_very_different_brightness_all_shape_the_model(batch, here):
+    noise = np.random.default_rng(0).normal(size=(4, 20, 20))
+    np.save("dim.npy", 20 + 3 * noise), np.save("bright.npy", 1000 + noise)
+    assert batch("dim.npy", "bright.npy", "--shared").exit_code == 0
+    assert centers("dim").ravel() == pytest.approx([20, 1000], abs=1)
+
+
+def test_a_hot_pixel_takes_no_shared_class(batch, here):
+    levels = np.repeat([200, 300, 400], 4)[:, None, None]
+    values = (levels + np.random.default_rng(0).normal(0, 5, (12, 40, 40))).astype("u2")
+    np.save("clean.npy", values)
+    values[3, 5, 5] = 65535
+    np.save("hot.npy", values)
+    assert batch("clean.npy", "hot.npy", "--shared", "--c", 3).exit_code == 0
+    assert centers("hot").ravel() == pytest.approx([200, 300, 400], abs=2)
+
+
+def test_strokes_in_a_table_teach_one_model(fcmseg_command, picture, table_rows):
+    for name, dark, row, label in (("a", 5, 1, 1), ("b", 10, 18, 2)):
+        strokes = np.zeros((20, 20), "u1")
+        strokes[row, 2:-2] = label
+        picture(f"{name}.png", dark), Image.fromarray(strokes).save(f"{name}-marks.png")
+    picture("c.png", 15)
+    Path("in.csv").write_text("scan,strokes\na.png,a-marks.png\nb.png,b-marks.png\nc.png,\n")
+    for _ in range(2):
+        assert fcmseg_command("--inputs", "in.csv", "-o", "out").exit_code == 0
+        shares = [float(row["share_1"]) for row in table_rows().values()]
+        assert shares == pytest.approx([0.25, 0.5, 0.75], abs=0.03)
+
+
+def test_regions_and_objects_can_share_a_model(batch, picture, table_rows):
+    picture("a.png", 5), picture("b.png", 15)
+    assert batch("a.png", "b.png", "--shared", "--preset", "regions").exit_code == 0
+    assert summary("a")["model"] == summary("b")["model"]
+    assert batch("a.png", "b.png", "--shared", "--objects", 2, "--no-split").exit_code == 0
+    assert [row["objects"] for row in table_rows().values()] == ["1", "1"]

@@ -1,5 +1,6 @@
 """What the table and the report keep of each result in a folder."""
 
+import json
 import math
 import os
 import re
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from fcmseg.base.errors import InputError
-from fcmseg.base.options import SETTINGS
+from fcmseg.base.fingerprints import fingerprint
 from fcmseg.base.presets import PRESETS
 from fcmseg.base.summary import (
     SUMMARY_NAME,
@@ -24,7 +25,13 @@ from fcmseg.base.summary import (
 from fcmseg.batch.naming import is_summary
 from fcmseg.load.names import is_zarr_name
 
-_SETTINGS = ("preset", "method", "c", "m", "margin", *SETTINGS)
+# Every other key of a summary holds figures, and becomes columns.
+_NO_FIGURES = {
+    *("format_version", "version", "input", "options", "image", "parameters", "model", "classes"),
+    *("between_share", "validity", "objective", "n_iter", "converged", "quality", "notes"),
+    *("files", "checksum"),
+}
+_PICTURES = ("preview.json", "overview.png")  # The better first.
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,14 +51,18 @@ class Entry:
 
     Attributes
     ----------
+    failure, absence
+        Why the last attempt failed, and why the input no longer belongs to the study.
+    model, is_applied
+        The model's fingerprint, and whether it was fitted to other inputs or to all.
     size_key, unit
         The summary's key for the classes' sizes, and their unit.
-    quality
-        Figures and findings about the whole.
+    quality, details
+        Figures and findings about the whole, and figures of parts, such as a brain's structures.
     faults
         What is wrong with this result, whatever the others are like.
-    overview
-        Relative to the study's folder.
+    picture
+        The file that shows it, relative to the study's folder, and that file's fingerprint.
     """
 
     name: str
@@ -59,14 +70,18 @@ class Entry:
     failure: str = ""
     absence: str = ""
     is_nested: bool = False
+    version: str = ""
     settings: Mapping[str, Any] = field(default_factory=dict)
+    model: str = ""
+    is_applied: bool = False
     classes: tuple[ClassEntry, ...] = ()
     size_key: str | None = None
     unit: str = ""
     quality: Mapping[str, float | str] = field(default_factory=dict)
+    details: Mapping[str, float] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()
-    overview: Path | None = None
+    picture: tuple[Path, str] | None = None
     checksum: str | None = None
 
     @property
@@ -128,25 +143,36 @@ def _entry(name: str, summary: Summary, folder: Path, out: Path) -> Entry:
     length = summary["image"]["unit"]
     units = {"volume_ml": "ml", "volume": f"{length}³", "area": f"{length}²", None: ""}
     present = [file for file in summary["files"] if (folder / Path(file).name).exists()]
-    overviews = [folder / Path(file).name for file in present if file.endswith("overview.png")]
+    pictures = [
+        (folder.relative_to(out) / Path(file).name, str(summary["files"][file]))
+        for ending in _PICTURES
+        for file in present
+        if file.endswith(ending)
+    ]
     faults = {
         "its summary was edited": summary.get("checksum") != checksum(summary),
         "some of its files are missing": len(present) < len(summary["files"]),
         "the fit did not converge": not summary["converged"],
     }
+    model, further = summary["model"], _further_figures(summary)
     parameters = {**PRESETS[summary["parameters"]["preset"]].defaults, **summary["parameters"]}
+    parameters["space"] = model["space"]["name"]
     return Entry(
         name,
         str(summary["input"]["name"] or ""),
         is_nested=folder.parent != out,
-        settings={name: str(parameters[name]) for name in _SETTINGS if parameters.get(name)},
+        version=str(summary["version"]),
+        settings={name: str(value) for name, value in parameters.items() if value},
+        model=fingerprint([json.dumps(model["centers"]).encode()]),
+        is_applied="model" in summary["input"] or "shared" in summary["options"],
         classes=tuple(map(partial(_class_entry, key), records, class_figures(summary))),
         size_key=key,
         unit=units[key],
-        quality=dict(_quality(summary)),
+        quality=_quality(summary) | {key: further[key] for key in further if key in summary},
+        details={key: figure for key, figure in further.items() if key not in summary},
         notes=tuple(map(str, summary["notes"])),
         faults=tuple(fault for fault, found in faults.items() if found),
-        overview=overviews[0].relative_to(out) if overviews else None,
+        picture=pictures[0] if pictures else None,
         checksum=checksum(summary),
     )
 
@@ -166,18 +192,34 @@ def _class_entry(
     )
 
 
-def _quality(summary: Summary) -> Iterator[tuple[str, float | str]]:
-    yield "between_share", _finite(summary["between_share"])
-    stated = {"partition_coefficient": summary["validity"].get("partition_coefficient")}
-    if "objects" in summary:
-        yield "objects", summary["objects"]["count"]
-    for key, value in {**stated, **summary.get("quality", {})}.items():
-        values = value if isinstance(value, list) else [value]
-        for number, one in enumerate(values, 1):
-            if one is not None:
-                is_figure = isinstance(one, int | float) and not isinstance(one, bool)
-                figure = _finite(one) if is_figure else str(one)
-                yield key if len(values) == 1 else f"{key}_{number}", figure
+def _quality(summary: Summary) -> dict[str, float | str]:
+    stated = {
+        "between_share": summary["between_share"],
+        "partition_coefficient": summary["validity"].get("partition_coefficient"),
+        **summary.get("quality", {}),
+    }
+    return dict(pair for key, value in stated.items() for pair in _flattened(key, value))
+
+
+def _further_figures(summary: Summary) -> dict[str, float]:
+    keys = (key for key in summary if key not in _NO_FIGURES)
+    pairs = (pair for key in keys for pair in _flattened(key, summary[key]))
+    return {column: figure for column, figure in pairs if not isinstance(figure, str)}
+
+
+def _flattened(column: str, value: Any) -> Iterator[tuple[str, float | str]]:
+    """The values within `value`, each under the keys and names that lead to it."""
+    if isinstance(value, dict):
+        for key in (key for key in value if key not in ("label", "name")):
+            yield from _flattened(column if key == "count" else f"{column}_{key}", value[key])
+    elif isinstance(value, list):
+        for number, item in enumerate(value, 1):
+            if isinstance(item, dict) and "name" in item:
+                yield from _flattened(f"{column}_{item['name']}", item)
+            elif not isinstance(item, dict | list):
+                yield from _flattened(f"{column}_{number}" if len(value) > 1 else column, item)
+    elif value is not None:
+        yield column, str(value) if isinstance(value, str | bool) else _finite(value)
 
 
 def _finite(value: Any) -> float:

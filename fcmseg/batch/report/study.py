@@ -2,28 +2,37 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fcmseg.base.errors import InputError, OutputError
-from fcmseg.base.fingerprints import fingerprint_files
+from fcmseg.base.fingerprints import fingerprint, fingerprint_files
+from fcmseg.base.version import __version__
 from fcmseg.batch.ledger import Ledger, editing
 from fcmseg.batch.naming import LEDGER_NAME, REPORT_NAME, TABLE_NAME, absolute, as_text
 from fcmseg.batch.report.entries import Entry, natural, read_entries, read_entry, result_name
-from fcmseg.batch.report.page import write_page
+from fcmseg.batch.report.figures import compared_names
+from fcmseg.batch.report.page import page_parts, write_page
 from fcmseg.batch.report.seal import seal, sealed
-from fcmseg.batch.report.table import write_table
+from fcmseg.batch.report.table import BYTE_ORDER_MARK, table_lines
 from fcmseg.batch.report.unusual import find_unusual
-from fcmseg.batch.roster import Roster
+from fcmseg.batch.roster import GONE, Roster
 from fcmseg.batch.segmenting import SegmentTask
+
+_PUBLISHED = TABLE_NAME, REPORT_NAME
 
 
 @dataclass(frozen=True)
 class Tally:
+    """`results` are the current ones, of which some had enough others to be `compared` with."""
+
     results: int
+    compared: int
     unusual: int
     failed: int
+    missing: int
 
 
 def record_failures(
@@ -60,6 +69,7 @@ def publish(
     overwrite: bool,
     inputs: Container[Path] = (),
     expected: Mapping[str, str] | None = None,
+    is_complete: bool = False,
 ) -> Tally:
     """Write the table and the report on all results in `out`, whoever made them.
 
@@ -71,29 +81,52 @@ def publish(
         Replace a table or report of fcmseg's that was edited. No other file is ever replaced.
     expected
         Input names by result name. Those without a result are listed as failed.
+    is_complete
+        Whether all inputs are `expected`, so that those of other results are missing.
     """
     with editing(out) as (ledger, staged):
         found = read_entries(out, deep=deep or ledger.report.get("nested", False))
         entries = _with_history(found, ledger, expected or {})
+        if is_complete:
+            entries = [one if one.name in (expected or ()) else _left(one) for one in entries]
+            entries = [entry for entry in entries if entry.classes or not entry.absence]
         ledger.report["nested"] = any(entry.is_nested for entry in entries)
         if not entries:
             raise InputError(f"{out} holds no results; name the folder that was given as -o")
-        unusual = find_unusual([entry for entry in entries if entry.status == "done"])
-        written, report = ledger.files, out / REPORT_NAME
-        for name, untouched in sealed(report).items():
-            if name not in written or _content(out / name) == untouched:
-                written[name] = untouched
-        write_table(staged / TABLE_NAME, entries, unusual)
-        write_page(staged / REPORT_NAME, entries, unusual, out)
-        seal(staged / REPORT_NAME, staged / TABLE_NAME)
-        refusals = [
-            _offer(staged / name, out / name, written, overwrite, inputs)
-            for name in (TABLE_NAME, REPORT_NAME)
-        ]
+        unusual = find_unusual(entries)
+        title = as_text(out.resolve().name)
+        made_from = [__version__, title, *page_parts().values(), *entries]
+        digest, refusals = fingerprint(ascii(part).encode() for part in made_from), []
+        if digest != ledger.report.get("made from") or not _are_untouched(out, ledger):
+            _adopt_sealed(out, ledger)
+            lines = table_lines(entries, unusual)
+            (staged / TABLE_NAME).write_bytes((BYTE_ORDER_MARK + "\n".join([*lines, ""])).encode())
+            write_page(staged / REPORT_NAME, title, entries, unusual, lines, out)
+            seal(staged / REPORT_NAME, staged / TABLE_NAME)
+            for name in _PUBLISHED:
+                refusals.append(_offer(staged / name, out / name, ledger.files, overwrite, inputs))
+            ledger.report["made from"] = None if any(refusals) else digest
     if any(refusals):
         raise OutputError("; ".join(filter(None, refusals)))
-    results = sum(entry.status == "done" for entry in entries)
-    return Tally(results, len(unusual), sum(bool(entry.failure) for entry in entries))
+    counts = Counter(entry.status for entry in entries)
+    failed = counts["failed"] + counts["outdated"]
+    compared = len(compared_names(entries))
+    return Tally(counts["done"], compared, len(unusual), failed, counts["missing"])
+
+
+def _are_untouched(out: Path, ledger: Ledger) -> bool:
+    return all(_content(out / name) == ledger.files.get(name, "") for name in _PUBLISHED)
+
+
+def _adopt_sealed(out: Path, ledger: Ledger) -> None:
+    """Know a table and a report for fcmseg's own that were copied here without their ledger."""
+    for name, untouched in sealed(out / REPORT_NAME).items():
+        if name not in ledger.files or _content(out / name) == untouched:
+            ledger.files[name] = untouched
+
+
+def _left(entry: Entry, absence: str = GONE) -> Entry:
+    return replace(entry, failure="", absence=absence)
 
 
 def _with_history(
@@ -106,7 +139,7 @@ def _with_history(
             entries[name] = replace(entry, failure=failure["message"])
     for name, record in ledger.inputs.items():
         if "missing" in record and name in entries:
-            entries[name] = replace(entries[name], failure="", absence=record["missing"])
+            entries[name] = _left(entries[name], record["missing"])
     for name, scan in expected.items():
         entries.setdefault(name, Entry(name, scan, f"{scan}: it has not been segmented yet"))
     return [entries[name] for name in sorted(entries, key=natural)]

@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 from pathlib import Path
@@ -28,3 +29,24 @@ def test_a_brain_without_bias_correction_differs_in_its_settings(fcmseg_command,
     assert [entry.settings.get("bias") for entry in entries] == ["True", None]
     total = sum(one.size for one in entries[0].classes)
     assert all(one.share == pytest.approx(one.size / total) for one in entries[0].classes)
+
+
+def test_further_figures_of_a_summary_become_columns(batch, fcmseg_command, picture, table_rows):
+    batch(picture("sub-01_ses-a_T1w.png")), batch(picture("sub-02.png"))
+    file = Path("out/sub-02/summary.json")
+    further = {
+        "quality": {"lesion_volume_ml": 2.5},
+        "objects": {"label": 2, "name": "2", "count": 37},
+        "structures": [{"label": 10, "name": "Left-Thalamus", "volume_ml": 7.1}],
+        "choice": [{"c": 2, "score": 0.5}],
+    }
+    file.write_text(json.dumps(json.loads(file.read_text()) | further))
+    fcmseg_command("report", "out")
+    first, second = table_rows().values()
+    assert (first["participant_id"], first["session_id"]) == ("sub-01", "ses-a")
+    assert {key: cell for key, cell in second.items() if cell and not first[key]} == {
+        "lesion_volume_ml": "2.5",
+        "objects": "37",
+        "structures_Left-Thalamus_volume_ml": "7.1",
+        "unusual": "its summary was edited",
+    }

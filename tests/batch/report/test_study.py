@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from fcmseg.batch.report import study
+from fcmseg.batch.report.pictures import Pictures
+
 OUT = Path("out")
 TABLE, REPORT = OUT / "results.tsv", OUT / "report.html"
 COMMAND = [sys.executable, "-m", "fcmseg", "--c", "2", "--save", "labels,overview", "-o", "out"]
@@ -31,10 +34,10 @@ def stamps():
 def test_the_table_has_shares_and_failures(batch, folder, table_rows):
     result = batch(folder)
     assert (result.exit_code, result.stderr.count("error:")) == (1, 1)
-    assert "2 results, 0 unusual, 1 failed" in result.stdout
+    assert "2 results, too few alike to compare, 1 failed" in result.stdout
     rows = table_rows()
     assert [(name, row["share_1"]) for name, row in rows.items()] == [
-        *(("bad", "n/a"), ("p2", "0.25"), ("p10", "0.75"))
+        *(("bad", ""), ("p2", "0.25"), ("p10", "0.75"))
     ]
     assert rows["bad"]["message"].startswith("bad.png: ")
     assert rows["bad"]["message"] in REPORT.read_text()
@@ -75,9 +78,10 @@ def test_no_path_leaks(batch, folder, here, contents_of):
     assert not any(here.name.encode() in content for content in contents_of(OUT).values())
 
 
-def test_a_rerun_touches_nothing(batch, folder):
+def test_a_rerun_draws_and_touches_nothing(batch, folder, monkeypatch):
     batch(folder)
     before = stamps()
+    monkeypatch.setattr(study, "write_page", lambda *_: pytest.fail("it was drawn again"))
     assert batch(folder).stderr.count("skipped") == 2
     assert stamps() == before
 
@@ -177,3 +181,24 @@ def test_after_a_kill_only_the_rest_is_done(batch, picture, table_rows):
     assert finished.items() <= stamps().items()
     assert len(stamps()) == 23 * 3 + 3
     assert [name for name, row in table_rows().items() if row["status"] != "done"] == ["03"]
+
+
+def test_a_study_that_grows_prepares_only_its_new_pictures(batch, folder, picture, monkeypatch):
+    picture("in/p3.png", 3)
+    batch(folder)
+    read, content = [], Pictures._content
+    monkeypatch.setattr(Pictures, "_content", lambda *own: read.append(own[1]) or content(*own))
+    picture("in/p4.png", 4)
+    batch(folder)
+    assert read == [OUT / "p4/overview.png"]
+    grown = REPORT.read_bytes()
+    REPORT.unlink(), batch(folder)
+    assert REPORT.read_bytes() == grown
+
+
+def test_results_beyond_those_expected_are_missing(batch, folder, table_rows):
+    batch(folder)
+    tally = study.publish(
+        OUT, deep=True, overwrite=False, expected={"p2": "p2.png"}, is_complete=True
+    )
+    assert (tally.missing, statuses(table_rows())) == (1, {"p2": "done", "p10": "missing"})

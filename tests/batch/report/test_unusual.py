@@ -60,3 +60,32 @@ def test_equal_results_do_not_make_a_slight_difference_unusual():
 def test_only_like_is_compared_with_like():
     cells = [replace(brain(f"cell{i}", (1, 2, 9)), unit="µm³", size_key="volume") for i in range(3)]
     assert not texts([*map(brain, range(9)), *cells])
+
+
+def picture(name, share, **how):
+    classes = tuple(
+        ClassEntry(str(label), own, None, None, own, None, None)
+        for label, own in enumerate((share, 1 - share), 1)
+    )
+    return Entry(str(name), classes=classes, **{"model": str(name), **how})
+
+
+def test_classes_are_compared_only_within_one_model():
+    shares = [0.5, 0.5, 0.51, 0.49, 0.95]
+    assert not texts([picture(i, share) for i, share in enumerate(shares)])
+    shared = [picture(i, share, model="one", is_applied=True) for i, share in enumerate(shares)]
+    other = picture("other", 0.1, model="two", is_applied=True)
+    assert texts([*shared, other, picture("own", 0.1)]).keys() == {"4"}
+
+
+def test_results_that_are_not_current_are_neither_judged_nor_the_measure():
+    old = [replace(brain(f"old{i}", (900, 700, 500)), failure="changed") for i in range(9)]
+    gone = [replace(brain(f"gone{i}", (900, 700, 500)), absence="gone") for i in range(9)]
+    assert not texts([*map(brain, range(4)), *old, *gone])
+
+
+def test_what_is_unlike_a_brain_needs_no_others_to_stand_out():
+    assert texts([brain("a", (300, 900, 1.6))]) == {"a": ["WM is only 0.1% of the brain (1.6 ml)"]}
+    mouse = brain("b", (0.6, 2.4, 1.6))
+    assert not texts([replace(mouse, settings={"no_atlas": "True"})])
+    assert texts([mouse]) == {"b": ["4.6 ml is not the size of a whole human brain"]}
