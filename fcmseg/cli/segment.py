@@ -62,7 +62,11 @@ scheduler_option = click.option(
 )
 @click.option("--name", help="The result's folder within OUT. [default: the input's stem]")
 @click.option(
-    "--inputs", "listing", type=PATH, metavar="TABLE", help="Rows of name, scans, mask, exclude."
+    "--inputs",
+    "listing",
+    type=PATH,
+    metavar="TABLE",
+    help="Rows of scans and their files.",
 )
 @click.option("--shared", is_flag=True, help="Fit one model to all inputs.")
 @scheduler_option
@@ -105,7 +109,9 @@ def segment(
         from fcmseg.segmentation.sources import load_model
 
         load_model(beside["model"])  # A damaged one is reported once, not for each input.
-    if len(tasks) > 1 and shared:
+    # Strokes in a table teach one model, which the rows without strokes get too.
+    is_taught = any(task.sources.strokes != beside["strokes"] for task in tasks)
+    if len(tasks) > 1 and (shared or (is_taught and not beside["model"])):
         from fcmseg.batch.shared import fit_shared
 
         job = replace(job, shared=fit_shared(tasks, options, runner_for(scheduler), console.say))
@@ -131,7 +137,7 @@ def _roster(
         from fcmseg.batch.listing import read_listing
 
         for row in read_listing(listing):
-            own = {"channels": row.scans[1:], "mask": row.mask, "exclude": row.exclude}
+            own = {**vars(row), "channels": row.scans[1:]}
             merged: dict[str, Any] = {key: own.get(key) or value for key, value in beside.items()}
             named.append((name or row.name, Sources(row.scans[0], **merged)))
     if len(named) > 1 and (name or beside["channels"]):

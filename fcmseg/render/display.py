@@ -4,7 +4,7 @@ import colorsys
 
 import numpy as np
 
-from fcmseg.base.image import Array, Image
+from fcmseg.base.image import Array, Image, Mask
 from fcmseg.base.parallel import blocks
 from fcmseg.maps.soft import as_bytes
 
@@ -26,6 +26,21 @@ def displayed(values: Array, value_range: tuple[float, float]) -> Array:
         unit = np.subtract(values[rows], low, dtype=exact) / ((high - low) or 1)
         shown[rows] = as_bytes(np.fmin(np.fmax(unit, 0), 1))  # Unlike clip, these drop NaN.
     return shown
+
+
+def shown_within(image: Image, values: Array, inside: Mask) -> Array:
+    """Rows of the image's values as uint8, in one or three channels, and black where not inside."""
+    values = values[:, :3] if image.kind != "scan" and values.shape[1] >= 3 else values[:, :1]
+    pixels = displayed(values, image.value_range or _window(values[inside]))
+    return pixels if inside.all() else pixels * inside[:, None]
+
+
+def _window(values: Array) -> tuple[float, float]:
+    """A gray scale that a few very bright values do not darken."""
+    if values.size == 0:
+        return 0.0, 1.0
+    ordered = np.sort(values, axis=None)
+    return float(ordered[len(ordered) // 1000]), float(ordered[len(ordered) * 997 // 1000])
 
 
 def as_rgb(shown: Array) -> Array:

@@ -13,7 +13,7 @@ from fcmseg.base.summary import Summary, class_sizes
 from fcmseg.maps.ranking import Ranking
 from fcmseg.maps.soft import Soft
 from fcmseg.render.choice import draw_choice
-from fcmseg.render.display import HIGHLIGHT, as_rgb, displayed
+from fcmseg.render.display import HIGHLIGHT, as_rgb, shown_within
 from fcmseg.render.views import View, choose_views
 
 _PICTURE_SIDE, _SLICE_SIDE = 384, 224
@@ -46,9 +46,7 @@ def draw_overview(
 
     def shown(data: Array) -> Array:
         values = np.concatenate([view.of(data).reshape(-1, data.shape[-1]) for view in views])
-        values = values[:, :3] if image.kind != "scan" else values[:, :1]
-        pixels = displayed(values, image.value_range or _window(values[inside]))
-        return as_rgb(pixels) * inside[:, None]
+        return as_rgb(shown_within(image, values, inside))
 
     source = shown(image.data)
     highlight = source.copy()
@@ -114,14 +112,6 @@ def _fact(item: tuple[str, Any]) -> str:
 
 def font() -> Any:
     return ImageFont.load_default(14)
-
-
-def _window(values: Array) -> tuple[float, float]:
-    """A gray scale that a few very bright values do not darken."""
-    if values.size == 0:
-        return 0.0, 1.0
-    ordered = np.sort(values, axis=None)
-    return float(ordered[len(ordered) // 1000]), float(ordered[len(ordered) * 997 // 1000])
 
 
 def _panel(pixels: Array, views: list[View], scale: float) -> Pillow.Image:

@@ -1,4 +1,4 @@
-"""Which parts of an image the overview shows, and which way up."""
+"""Which parts of an image the overview and the preview show, and which way up."""
 
 import math
 from dataclasses import dataclass
@@ -9,25 +9,31 @@ from fcmseg.base.image import Array, Image
 
 _MARGIN = 0.04
 _DEPTH = 0.55  # Just off the middle, where a brain has mostly its fissure.
-# Axial, coronal and sagittal: the world axes that run down the page and across it.
-_PLANES = ((1, 0), (2, 0), (2, 1))
+# The world axes that run down the page and across it.
+_PLANES = {"axial": (1, 0), "coronal": (2, 0), "sagittal": (2, 1)}
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Coordinates that pick a small 2-D picture from any map, and its true width and height."""
+    """Coordinates that pick a small picture or stack from any map; its true width and height."""
 
     coordinates: tuple[Array, ...]
     extent: tuple[float, float]
+    name: str
 
     def of(self, array: Array) -> Array:
+        if len(self.coordinates) == 2:  # Several times faster than picking each element.
+            return array[self.coordinates[0].ravel()].take(self.coordinates[1].ravel(), axis=1)
         return array[self.coordinates]
 
 
-def choose_views(image: Image, index: Array, samples: int, depth: float = _DEPTH) -> list[View]:
+def choose_views(
+    image: Image, index: Array, samples: int, depth: float = _DEPTH, slices: int = 1
+) -> list[View]:
     """A picture whole; of a volume, three orthogonal slices through the middle of its mask.
 
-    `index` is 0 outside the mask. Each view has at most `samples` elements a side.
+    `index` is 0 outside the mask. Each view has at most `samples` elements a side. With more
+    `slices`, a view of a volume is a stack of that many, spread evenly over the mask.
     """
     shape = image.shape
     spacing = image.spacing or (1.0,) * len(shape)
@@ -40,24 +46,28 @@ def choose_views(image: Image, index: Array, samples: int, depth: float = _DEPTH
 
         world, direction = np.nan_to_num(io_orientation(image.affine), nan=1).T
         axis_of = np.argsort(world)
-        planes = [(axis_of[down], axis_of[across]) for down, across in _PLANES]
+        planes = {name: tuple(axis_of[[*axes]]) for name, axes in _PLANES.items()}
         spans = [span[:: int(sign)] for span, sign in zip(spans, direction, strict=True)]
         upward = -1  # Anterior and superior belong at the top.
     else:
         z, y, x = range(len(shape) - 3, len(shape))
-        planes, upward = [(y, x), (z, x), (z, y)] if z >= 0 else [(y, x)], 1
+        planes, upward = {"xy": (y, x), "xz": (z, x), "yz": (z, y)} if z >= 0 else {"": (y, x)}, 1
 
-    def view(down: int, across: int) -> View:
+    def view(name: str, down: int, across: int) -> View:
         at = [np.full((1, 1), span[int(len(span) * depth)]) for span in spans]
+        if slices > 1 and len(shape) > 2:
+            (through,) = set(range(len(shape))[-3:]) - {down, across}
+            depths = np.unique(np.arange(1, slices + 1) * len(spans[through]) // (slices + 0.8))
+            at[through] = spans[through][depths.astype(int)][:, None, None]
         height = spacing[across]
         if down >= 0:
             at[down] = _thinned(spans[down][::upward], samples)[:, None]
             height = len(spans[down]) * spacing[down]
         at[across] = _thinned(spans[across], samples)[None]
-        return View(tuple(at), (len(spans[across]) * spacing[across], height))
+        return View(tuple(at), (len(spans[across]) * spacing[across], height), name)
 
-    flat = [plane for plane in planes if all(axis < 0 or shape[axis] > 1 for axis in plane)]
-    return [view(*plane) for plane in flat or planes[:1]]
+    flat = [name for name, axes in planes.items() if all(a < 0 or shape[a] > 1 for a in axes)]
+    return [view(name, *planes[name]) for name in flat or [*planes][:1]]
 
 
 def _occupied(inside: Array, axis: int) -> Array:

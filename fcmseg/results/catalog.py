@@ -118,6 +118,7 @@ _ALL = (
         is_slow=True,
         is_among_all=False,
     ),
+    Map("preview", _OWN + "preview", True, derivative=Derivative("preview")),
     Map("pairs", _OWN + "pairs", lacks=_unless_few),
     Map("blend", _OWN + "blend", lacks=_unless_picture),
     Map("entropy", _OWN + "entropy"),

@@ -13,6 +13,7 @@ from fcmseg.maps.soft import as_bytes
 from fcmseg.render.display import class_colors, displayed, distinct_colors
 from fcmseg.render.overview import draw_overview
 from fcmseg.render.pictures import encode_quantized, write_highlight
+from fcmseg.render.preview import draw_preview
 from fcmseg.results.catalog import file_names
 from fcmseg.results.outputs import Output
 from fcmseg.segmentation.assignment import Assignment
@@ -93,6 +94,13 @@ def quantized(out: Output) -> None:
 
 def overview(out: Output) -> None:
     out.path(".png").write_bytes(encode_overview(out.found, out.summary))
+
+
+def preview(out: Output) -> None:
+    found = out.found
+    objects = found.objects.map if found.objects else None
+    text = draw_preview(found.image, found.layout.index, found.ranking.first, objects)
+    out.path(".json").write_text(text)
 
 
 def encode_overview(found: Assignment, summary: Summary) -> bytes:

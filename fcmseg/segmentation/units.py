@@ -27,7 +27,7 @@ def space_in_units_of(model: ImageModel, image: Image) -> FeatureSpace:
     some = image.data[np.unravel_index(np.argmax(shown), image.shape)][0]
     low, high = (float(end(image.data, initial=some, where=shown)) for end in (np.min, np.max))
     if space.value_range and own != theirs:
-        factor = _depth_factor(own, space.value_range[1], theirs, high)
+        factor = depth_factor(own, space.value_range[1], theirs, high)
         black, white = (end * factor for end in space.value_range)
         space = replace(space, dtype=theirs.name, value_range=(black, white))
     if space.has_color:
@@ -35,7 +35,7 @@ def space_in_units_of(model: ImageModel, image: Image) -> FeatureSpace:
     return space
 
 
-def _depth_factor(own: np.dtype, white: float, theirs: np.dtype, top: float) -> float:
+def depth_factor(own: np.dtype, white: float, theirs: np.dtype, top: float) -> float:
     """Bytes, 16 bits and fractions of one are three ways to store one picture."""
     is_fraction, are_fractions = white <= _MOST_FRACTION, top <= _MOST_FRACTION
     if own.kind == "f":

@@ -18,7 +18,7 @@ def test_a_picture_needs_nothing_else(python_process, small_photo):
     assert result.stdout.count("#") == 2
     assert {file.name for file in (OUT / "photo").iterdir()} == {
         *("labels.png", "soft_1.png", "soft_2.png", "between.png", "highlight.jpg"),
-        *("quantized.png", "overview.png", "summary.json"),
+        *("quantized.png", "overview.png", "preview.json", "summary.json"),
     }
 
 
