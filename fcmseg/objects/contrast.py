@@ -1,5 +1,7 @@
 """The signal in which objects are sought: 0 on their background and about 1 on a typical one."""
 
+import math
+
 import numpy as np
 
 from fcmseg.base.image import Array, Mask
@@ -79,10 +81,12 @@ def _haze(smooth: Array, inside: Mask, members: Mask, spacing: Array) -> Array:
 
 def _sample(mask: Mask) -> Array:
     """Flat indices of some of the mask's elements."""
-    places = np.flatnonzero(mask)
-    if len(places) <= _SAMPLE:
-        return places
-    return places[np.random.default_rng(0).integers(len(places), size=_SAMPLE)]
+    flat = mask.ravel()
+    # A step that shares no factor with the size does not keep to some columns.
+    step = max(np.count_nonzero(flat) // _SAMPLE, 1)
+    while math.gcd(step, flat.size) > 1:
+        step += 1
+    return np.flatnonzero(flat[::step]) * step if flat[::step].any() else np.flatnonzero(flat)
 
 
 def _is_coherent(members: Mask, stride: int) -> bool:

@@ -20,8 +20,7 @@ def blurred(values: Array, deviations: Array) -> Array:
         lacking = deviation**2 - reach * (reach + 1) / 3
         share = (reach + 0.5) * lacking / ((reach + 1) ** 2 - deviation**2)
         source, values = _lines(values, axis), np.empty_like(values)
-        at = np.pad(np.arange(source.shape[1], dtype=np.uintp), reach + 1, "symmetric")
-        _box(source, at, share, _lines(values, axis))
+        _box(source, reach, share, _lines(values, axis))
     return values
 
 
@@ -40,10 +39,14 @@ def _lines(array: Array, axis: int) -> Array:
 
 
 @kernel
-def _box(source: Array, at: Array, share: float, out: Array) -> None:
-    """Average along the middle axis. `at` indexes that axis with a margin on each side."""
+def _box(source: Array, reach: int, share: float, out: Array) -> None:
+    """Average along the middle axis, which is mirrored at its ends."""
     sheets, length, width = source.shape
-    side, sums = len(at) - length - 1, np.empty(width)
+    side, sums = 2 * reach + 1, np.empty(width)
+    at = np.empty(length + side + 1, np.uintp)
+    for i in range(len(at)):
+        place = (i - reach - 1) % (2 * length)
+        at[i] = min(place, 2 * length - 1 - place)
     weight = 1 / (side + 2 * share)
     for sheet in range(sheets):
         sums[:] = 0
