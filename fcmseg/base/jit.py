@@ -29,17 +29,22 @@ if quick_cache:
     _OPTIONS["pipeline_class"] = quick_cache.QuickCompiler
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk.
 
     The cache notices edits to the kernel's file, and to those whose routines that file imports.
     """
-    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # No folder is writable, so every process compiles for itself.
         compiled.enable_caching()
         if quick_cache:
             quick_cache.adopt(compiled)
     return compiled
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that neither creates nor returns an array. It compiles in half the time."""
+    return kernel(function, _nrt=False)
 
 
 def routine(function: Function, **options: Any) -> Function:

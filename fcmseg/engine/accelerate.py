@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from fcmseg.base.image import Array
-from fcmseg.base.jit import kernel
+from fcmseg.base.jit import lean_kernel, lean_routine
 
 POSITION, STEP, GRADIENT = range(3)  # An update has these three, each with a row a cluster.
 _DEPTH = 9  # Updates remembered.
@@ -20,7 +20,7 @@ class Accelerator:
     """Lengthens and turns each textbook step by what the last few showed of the curvature."""
 
     def __init__(self) -> None:
-        self._past = np.empty((0, 0, 0))
+        self._past, self._shares = np.empty((0, 0)), np.empty(_DEPTH * 3)
         self.forget()
 
     def forget(self) -> None:
@@ -33,63 +33,63 @@ class Accelerator:
 
     def improve(self, update: Array) -> float:
         """Replace the step in `update`, and return its longest row."""
+        flat = update.reshape(3, -1)
         if not self._past.size:
-            self._past = np.empty((_DEPTH, 3, update[STEP].size))
-        self._known, self._gain, longest = _improve(update, self._past, self._known, self._gain)
+            self._past = np.zeros((_DEPTH * 3, flat.shape[1]))
+        self._known, self._gain, longest = _improve(
+            flat, update.shape[2], self._past, self._shares, self._known, self._gain
+        )
         return longest
 
 
-@kernel
-def _improve(update: Array, past: Array, known: int, gain: float) -> tuple[int, float, float]:
-    _, c, width = update.shape
-    size = c * width
-    # The oldest slot keeps this update. The one before it becomes the change since then.
-    now, change = known % _DEPTH, (known - 1) % _DEPTH
-    for part in range(3):
-        for i in range(size):
-            past[now, part, i] = update[part, i // width, i % width]
-            if known:
-                past[change, part, i] = past[now, part, i] - past[change, part, i]
-    curvature, expected = 0.0, 0.0
-    for i in range(size if known else 0):
-        curvature += past[change, GRADIENT, i] * past[change, POSITION, i]
-        expected -= past[change, GRADIENT, i] * past[change, STEP, i]
-    oldest = known - _DEPTH + 1 if known >= _DEPTH else 0
-    bends_up = curvature > 0 and expected > 0
-    if bends_up:
-        gain = curvature / expected if curvature > expected else 1.0
-    elif known:  # No minimum is in sight: go on downhill, faster each time.
-        gain, oldest = 2 * gain, known
-    gain = gain if gain < _MAX_GAIN else _MAX_GAIN
+@lean_routine
+def _dot(first: Array, second: Array) -> float:
+    summed = 0.0
+    for i in range(len(first)):
+        summed += first[i] * second[i]
+    return summed
 
-    work = np.zeros((4, size + _DEPTH))
-    gradient, step, shares, curvatures = work[0], work[1], work[2], work[3]
-    for i in range(size):
-        gradient[i], step[i] = past[now, GRADIENT, i], gain * past[now, STEP, i]
+
+@lean_routine
+def _mix(target: Array, own: float, other: Array, factor: float) -> None:
+    for i in range(len(target)):
+        target[i] = own * target[i] + factor * other[i]
+
+
+@lean_kernel
+def _improve(
+    update: Array, width: int, past: Array, shares: Array, known: int, gain: float
+) -> tuple[int, float, float]:
+    """`past` has three rows for each update. The gradient in `update` is used up."""
+    step, gradient = update[STEP], update[GRADIENT]
+    change = (known - 1) % _DEPTH * 3  # The last update becomes the change since then.
+    for part in range(3):
+        _mix(past[change + part], -1.0, update[part], 1.0)
+    curvature = _dot(past[change + GRADIENT], past[change + POSITION])
+    expected = -_dot(past[change + GRADIENT], past[change + STEP])
+    if known > 0 and curvature > 0 and expected > 0:
+        gain = curvature / expected if curvature > expected else 1.0
+    elif known > 0:  # No minimum is in sight: go on downhill, faster each time.
+        gain, known = 2 * gain, 0
+    gain = gain if gain < _MAX_GAIN else _MAX_GAIN
+    for part in range(3):
+        _mix(past[known % _DEPTH * 3 + part], 0.0, update[part], 1.0)
+
+    oldest = known - _DEPTH + 1 if known >= _DEPTH else 0
     for age in range(known - 1, oldest - 1, -1):
-        slot = age % _DEPTH
-        for i in range(size):
-            curvatures[slot] += past[slot, POSITION, i] * past[slot, GRADIENT, i]
-            shares[slot] += past[slot, POSITION, i] * gradient[i]
-        shares[slot] /= curvatures[slot]
-        for i in range(size):
-            gradient[i] -= shares[slot] * past[slot, GRADIENT, i]
-            step[i] -= shares[slot] * gain * past[slot, STEP, i]
+        at = age % _DEPTH * 3
+        shares[at] = _dot(past[at + POSITION], past[at + GRADIENT])
+        shares[at + 1] = share = _dot(past[at + POSITION], gradient) / shares[at]
+        _mix(gradient, 1.0, past[at + GRADIENT], -share)
+        _mix(step, 1.0, past[at + STEP], -share)
+    _mix(step, gain, gradient, 0.0)
     for age in range(oldest, known):
-        slot, overlap = age % _DEPTH, 0.0
-        for i in range(size):
-            overlap += past[slot, GRADIENT, i] * step[i]
-        for i in range(size):
-            step[i] -= (shares[slot] + overlap / curvatures[slot]) * past[slot, POSITION, i]
+        at = age % _DEPTH * 3
+        share = shares[at + 1] + _dot(past[at + GRADIENT], step) / shares[at]
+        _mix(step, 1.0, past[at + POSITION], -share)
 
     longest = 0.0
-    for j in range(c):
-        length = 0.0
-        for k in range(width):
-            update[STEP, j, k] = step[j * width + k]
-            length += update[STEP, j, k] * update[STEP, j, k]
+    for start in range(0, len(step), width):
+        length = _dot(step[start : start + width], step[start : start + width])
         longest = length if length > longest else longest
-    for i in range(0 if bends_up else size):
-        for part in range(3):
-            past[0, part, i] = past[now, part, i]
-    return known + 1 if bends_up else 1, gain, math.sqrt(longest)
+    return known + 1, gain, math.sqrt(longest)

@@ -120,8 +120,11 @@ def _draw(
 ) -> list[tuple[Array, Array]]:
     state = (seed * 0x9E3779B1 + block.start * 0x85EBCA77) % (1 << 32)
     rates = 0.45 * size / survey.weight, 0.1 * size / rows
-    kept, weights = thin(block.X, block.weights, survey.mean, survey.unit, *rates, state)
-    return [(block.X[kept], weights.copy())]  # A view would keep a whole block's buffer.
+    kept, weights = np.empty(len(block.X), np.intp), np.empty(len(block.X))
+    count = thin(block.X, block.weights, survey.mean, survey.unit, *rates, state, kept, weights)
+    return [
+        (block.X[kept[:count]], weights[:count].copy())
+    ]  # A view would keep a whole block's buffer.
 
 
 @dataclass(eq=False)

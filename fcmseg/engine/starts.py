@@ -8,7 +8,7 @@ import numpy as np
 
 from fcmseg.base.errors import TooFewPointsError
 from fcmseg.base.image import Array
-from fcmseg.base.jit import kernel
+from fcmseg.base.jit import lean_kernel
 from fcmseg.engine.points import Block, Points, RowPoints
 
 _START_VALUES = 1 << 17  # Seeding reads its points many times over, so they must stay in cache.
@@ -31,9 +31,11 @@ def draw_starts(sample: RowPoints, c: int, count: int, seed: int) -> list[Array]
     trials = 2 + int(math.log(c))
     starts = []
     for draws in np.random.default_rng(seed).random((count, c, trials)):
-        centers = _spread_out(columns, weights, draws)
-        if len(centers) < c:
+        rows, owner = np.full((3, len(X)), np.inf, X.dtype), np.empty(len(X), np.intp)
+        if not _spread_out(columns, weights, draws, *rows, np.empty(len(X)), owner):
             return []
+        moments = [np.bincount(owner, column * weights, c) for column in columns]
+        centers = np.transpose(moments / np.bincount(owner, weights, c)).copy()
         starts.append(centers / survey.frame.scale + survey.frame.origin)
     return starts
 
@@ -61,19 +63,24 @@ def _first_distinct(c: int, block: Block) -> set[tuple[float, ...]]:
     return found
 
 
-@kernel
-def _spread_out(columns: Array, weights: Array, draws: Array) -> Array:
-    """Pick the best of a few likely points, c times over, and return the means of their cells.
+@lean_kernel
+def _spread_out(
+    columns: Array,
+    weights: Array,
+    draws: Array,
+    nearest: Array,
+    trial: Array,
+    best: Array,
+    chance: Array,
+    owner: Array,
+) -> bool:
+    """Pick the best of a few likely points, c times over, and give each point its `owner`.
 
     The farthest point is always a candidate: in many dimensions, chance alone misses clusters.
-    Returns fewer than c centers if the points run out.
+    Returns False if the points run out. `nearest` comes in infinite; the rest is room to work.
     """
     d, n = columns.shape
     c, trials = draws.shape
-    rows, owner = np.zeros((3, n), columns.dtype), np.zeros((1, n), np.intp)[0]
-    nearest, trial, best, chance = rows[0], rows[1], rows[2], np.zeros((1, n), np.float64)[0]
-    for i in range(n):
-        nearest[i] = np.inf
     for j in range(c):
         summed, farthest, reach = 0.0, 0, 0.0
         for i in range(n):
@@ -82,7 +89,7 @@ def _spread_out(columns: Array, weights: Array, draws: Array) -> Array:
             if nearest[i] > reach and weights[i] > 0:
                 farthest, reach = i, nearest[i]
         if summed == 0:
-            return np.zeros((j, d))
+            return False
         lowest = np.inf
         for attempt in range(trials + 1 if j else 1):
             pick, high = (0, n - 1) if attempt < trials else (farthest, farthest)
@@ -105,11 +112,4 @@ def _spread_out(columns: Array, weights: Array, draws: Array) -> Array:
         for i in range(n):
             owner[i] = j if best[i] < nearest[i] else owner[i]
             nearest[i] = best[i] if best[i] < nearest[i] else nearest[i]
-
-    centers, mass = np.zeros((c, d)), np.zeros((1, c))[0]
-    for i in range(n):
-        mass[owner[i]] += weights[i]
-    for k in range(d):
-        for i in range(n):
-            centers[owner[i], k] += columns[k, i] * (weights[i] / mass[owner[i]])
-    return centers
+    return True

@@ -8,7 +8,7 @@ import numpy as np
 
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array
-from fcmseg.base.jit import kernel
+from fcmseg.base.jit import lean_kernel
 from fcmseg.base.lazy import cached
 
 _LARGEST, _SMALLEST = 1e150, 1e-150  # Objectives are squares, and float64 must hold them.
@@ -51,7 +51,9 @@ class Survey:
             raise InputError(
                 f"weights must be finite and not negative, but row {start + row} has {weights[row]}"
             )
-        count, weight, moments = _measure(X, weights)
+        moments = np.zeros((4, X.shape[1]))
+        moments[0], moments[1] = np.inf, -np.inf
+        count, weight = _measure(X, weights, *moments)
         if not moments[3].sum() < np.inf:
             refuse_non_finite(start, X)
             raise InputError(f"squares overflow: rescale X or its weights to below {_LARGEST:g}")
@@ -101,16 +103,14 @@ def refuse_non_finite(start: int, X: Array, name: str = "X") -> None:
         )
 
 
-@kernel
-def _measure(X: Array, weights: Array) -> tuple[int, float, Array]:
+@lean_kernel
+def _measure(
+    X: Array, weights: Array, low: Array, high: Array, mean: Array, squares: Array
+) -> tuple[int, float]:
     n, d = X.shape
-    moments = np.zeros((4, d))
-    low, high, mean, squares = moments[0], moments[1], moments[2], moments[3]
     first = 0
     while first < len(weights) - 1 and weights[first] == 0:
         first += 1
-    for k in range(d):
-        low[k], high[k] = np.inf, -np.inf
     count, summed = 0, 0.0
     for i in range(n):
         weight = weights[i] if len(weights) else 1.0
@@ -127,21 +127,28 @@ def _measure(X: Array, weights: Array) -> tuple[int, float, Array]:
         shift = mean[k] / summed if summed > 0 else 0.0
         squares[k] = abs(squares[k] - shift * mean[k])
         mean[k] = X[first, k] + shift
-    return count, summed, moments
+    return count, summed
 
 
-@kernel
+@lean_kernel
 def thin(
-    X: Array, weights: Array, mean: Array, spread: float, rate: float, floor: float, state: int
-) -> tuple[Array, Array]:
-    """Draw a stratified sample: its rows, and weights that make its sums unbiased.
+    X: Array,
+    weights: Array,
+    mean: Array,
+    spread: float,
+    rate: float,
+    floor: float,
+    state: int,
+    rows: Array,
+    kept_weights: Array,
+) -> int:
+    """Draw a stratified sample: its `rows`, weights that make its sums unbiased, and its size.
 
     A point's chance grows with its weight and with its squared distance from the mean, so a small,
     far cluster is not missed. It has a `floor`, so a few heavy points do not crowd out the rest.
     Each unit of summed chance yields one point, at a random place.
     """
     n, d = X.shape
-    rows, kept_weights = np.empty(n, np.intp), np.empty(n)
     kept, stratum, reached, target = 0, -1, 0.0, -1.0
     for i in range(n):
         weight = weights[i] if len(weights) else 1.0
@@ -160,6 +167,6 @@ def thin(
                 state = (state * 1664525 + 1013904223) & 0xFFFFFFFF
                 target = stratum + state / 2**32
         if hits:
-            rows[kept], kept_weights[kept] = i, hits * weight / min(chance, 1.0)
+            rows[kept], kept_weights[kept] = i, hits * weight / (chance if chance < 1 else 1.0)
             kept += 1
-    return rows[:kept], kept_weights[:kept]
+    return kept

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fcmseg.base.image import Array
-from fcmseg.base.jit import kernel
+from fcmseg.base.jit import lean_kernel
 from fcmseg.base.methods import METHODS, MethodName
 from fcmseg.engine.accelerate import GRADIENT, POSITION, STEP
 from fcmseg.engine.clusters import THIN, Clusters
@@ -156,7 +156,8 @@ def textbook_update(
     An update's row holds a center, then any Cholesky factor, then any log mixing proportion, all
     as lengths.
     """
-    update, longest, empty = _update_centers(clusters.centers, sums, free)
+    update = np.empty((3, *clusters.centers.shape))
+    longest, empty = _update_centers(clusters.centers, sums, free, update)
     if clusters.covariances is None:
         return update, longest, empty
     (c, d), shifts = clusters.centers.shape, update[STEP]
@@ -210,10 +211,10 @@ def moved(clusters: Clusters, position: Array, points: Points) -> Clusters:
     return Clusters(method=method, m=m, centers=centers, covariances=root @ root.mT, priors=priors)
 
 
-@kernel
-def _update_centers(centers: Array, sums: Array, free: Array) -> tuple[Array, float, int]:
+@lean_kernel
+def _update_centers(centers: Array, sums: Array, free: Array, update: Array) -> tuple[float, int]:
     c, d = centers.shape
-    update, longest, empty = np.empty((3, c, d)), 0.0, -1
+    longest, empty = 0.0, -1
     for j in range(c):
         length, moves = 0.0, free[j] and sums[j, MASS] > 0
         empty = j if free[j] and not moves else empty
@@ -223,4 +224,4 @@ def _update_centers(centers: Array, sums: Array, free: Array) -> tuple[Array, fl
             update[GRADIENT, j, k] = -step * sums[j, MASS]
             length += step * step
         longest = length if length > longest else longest
-    return update, math.sqrt(longest), empty
+    return math.sqrt(longest), empty
