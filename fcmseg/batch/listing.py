@@ -94,7 +94,11 @@ def _rows(folder: Path, header: list[str], lines: list[Line]) -> Iterator[Listed
 
 
 def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith("#") and not any(map(suffix, cells))
+    return cells[0].startswith("#") and not any(map(_names_an_input, cells))
+
+
+def _names_an_input(cell: str) -> bool:
+    return bool(suffix(cell)) or is_series(cell) or cell.lower().endswith(".geojson")
 
 
 def _row(folder: Path, header: list[str], cells: list[str]) -> Listed:
@@ -105,7 +109,8 @@ def _row(folder: Path, header: list[str], cells: list[str]) -> Listed:
     given: dict[str, list[str]] = {role: [] for role in _COLUMNS}
     for heading, cell in zip(header, cells, strict=False):
         role = _role(heading)
-        if role is None and suffix(cell):  # Passing over a misspelled mask would change results.
+        if role is None and _names_an_input(cell):
+            # Passing over a misspelled mask would change results.
             raise InputError(f"{cell!r} stands in the unknown column {heading!r}; {_LAYOUT}")
         if role and cell and (role == "name" or cell.lower() not in _NOTHING):
             given[role].append(as_file_name(cell))
@@ -126,7 +131,7 @@ def _paths(folder: Path, cell: str) -> list[Path]:
     if not os.path.lexists(whole := _path(folder, cell)):
         for separator in (r"\s*[;|\n]\s*", r"\s*,\s*", r"\s+"):
             parts = [*filter(None, re.split(separator, cell))]
-            if parts != [cell] and parts and all(suffix(one) or is_series(one) for one in parts):
+            if parts != [cell] and parts and all(map(_names_an_input, parts)):
                 return [_path(folder, part) for part in parts]
     return [whole]
 

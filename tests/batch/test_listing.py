@@ -94,3 +94,10 @@ def test_each_row_has_its_own_name_mask_and_channels(batch, picture, table_rows)
     assert [image["segmented"] for image in images.values()] == [400, 300, 100, 400]
     assert images["b"]["channels"] == 2
     assert [name for name, row in table_rows().items() if row["status"] != "done"] == ["lost"]
+
+
+@pytest.mark.parametrize("cell", ["a.geojson", "visit.zip/series-5"])
+def test_strokes_and_series_in_an_unknown_column_are_not_passed_over(here, cell):
+    Path("in.csv").write_text(f"scan,other\na.png,{cell}\n")
+    with pytest.raises(InputError, match="unknown column 'other'"):
+        read_listing(Path("in.csv"))

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from fcmseg.base.presets import PRESETS
 from fcmseg.batch.report.entries import Entry
 
 # A term, the labels of the columns that it explains, and its meaning.
@@ -62,6 +61,11 @@ _STEPS = {
     "bias": "Smooth shading (the bias field) was estimated and divided out.",
     "smooth": "Noise was suppressed by smoothing that keeps edges.",
 }
+_RECIPES = {
+    "brain": "Each voxel was divided into fractions of the tissues, whose sums are their sizes.",
+    "regions": "Superpixels were merged into regions by their memberships, and these were classed.",
+    "strokes": "The classes were learned from strokes, and smoothed up to the image's edges.",
+}
 _SPACES = {"lab": " in CIELAB color", "rgb": " in RGB color", "hed": " in stain densities"}
 _REFERENCE = (
     "Fuzzy c-means is described in J. C. Bezdek, Pattern Recognition with Fuzzy Objective Function "
@@ -109,12 +113,12 @@ def _sentences(way: list[Entry]) -> Iterator[str]:
     if "atlas_fit" in first.quality:
         yield "An atlas of the head was fitted, to find the brain and to name its tissues."
     yield from (step for name, step in _STEPS.items() if name in settings)
+    if names or settings["preset"] != "brain":  # Without tissues, a brain has memberships only.
+        yield from filter(None, [_RECIPES.get(settings["preset"])])
     if first.is_applied:
         yield "One model was applied to all." if len(way) > 1 else "A given model was applied."
     elif len(way) > 1:
         yield "A model was fitted to each image."
-    if first.size_key and PRESETS[settings["preset"]].gives_fractions:
-        yield "Sizes are sums of each voxel's tissue fractions."
     stated = {"preset", "method", "c", "m", "space"}
     stated |= {name for name in _STEPS if settings.get(name) == "True"}
     if rest := [

@@ -1,6 +1,7 @@
 // What the page shows lives in the browser's history, so that going back or reloading keeps it.
 
 let state = { search: "", only: "", sort: "status", descending: false, everything: false, viewed: null };
+let openedFrom = null; // Where the focus returns when the viewer closes.
 
 const rowNamed = (name) => study.rows.find((row) => row.name === name);
 
@@ -19,11 +20,13 @@ function show() {
 
 function change(changes, how = "replaceState") {
   state = { ...state, ...changes };
-  history[how](state, "");
+  try {
+    history[how](state, "");
+  } catch {
+    // Browsers refuse a flood of changes, as from a key that is held down.
+  }
   show();
 }
-
-let openedFrom = null;
 
 function view(row, from) {
   openedFrom = from;
@@ -58,7 +61,7 @@ byId("accept").onclick = () => toggleMark("accepted");
 byId("reject").onclick = () => toggleMark("rejected");
 byId("outlines").onchange = byId("fill").onchange = repaint;
 byId("close").onclick = () => byId("viewer").close();
-byId("viewer").onclose = () => state.viewed !== null && history.back();
+byId("viewer").onclose = ({ target }) => !target.open && state.viewed !== null && history.back();
 
 const KEYS = { ArrowLeft: "previous", ArrowRight: "next", a: "accept", r: "reject", o: "outlines", f: "fill" };
 addEventListener("keydown", (event) => {
