@@ -3,7 +3,7 @@ mirrored and enlarged, with fresh noise, on a third of it, and noisy glass elsew
 runs once with its defaults, which give seven maps, and once for the labels alone.
 
 The floor is tifffile decoding every tile, plus the time to write the same maps as tiled pyramids,
-on the same threads. It is taken with fcmseg's own writer, which is faster than tifffile's.
+on the same threads. It is taken with fcmseg's own writer.
 """
 
 import shutil

@@ -1,5 +1,6 @@
 """A tiled TIFF, such as a slide or a cloud-optimized GeoTIFF, read a block of tiles at a time."""
 
+import math
 import os
 import weakref
 from contextlib import suppress
@@ -18,7 +19,7 @@ from fcmseg.base.lazy import cached
 from fcmseg.base.parallel import memory_budget
 from fcmseg.load.arrays import Bands
 from fcmseg.load.faults import reading
-from fcmseg.load.limits import CUT_SHORT, MAX_PIXELS, MAX_VALUES
+from fcmseg.load.limits import MAX_PIXELS, MAX_VALUES, check_holds
 from fcmseg.load.names import StrPath, suffix
 
 _SUFFIXES = ("", ".svs", ".tif", ".tiff", ".btf", ".ome.tif", ".ome.tiff")
@@ -69,6 +70,8 @@ def open_slide(path: StrPath, bands: Bands = None, *, companion: bool = False) -
     with reading(path):
         tiff, series, notes = slide.opened
         check_whole(series, tiff.filehandle.size)
+        listed = [page and min(len(page.dataoffsets), len(page.databytecounts)) for page in series]
+        check_holds(math.prod(series.keyframe.chunked), min(count or 0 for count in listed))
     pixel = slide.first_pixel
     return replace(
         pixel,
@@ -163,8 +166,6 @@ def _block(file: Any, rows: slice, columns: slice, series: Any) -> Array:
 
 def _tile(file: Any, page: Any, index: int) -> Array | None:
     """None for a tile that a sparse file leaves out."""
-    if page is None or index >= min(len(page.dataoffsets), len(page.databytecounts)):
-        raise InputError(CUT_SHORT)
     if not (page.dataoffsets[index] and page.databytecounts[index]):
         return None
     with file.lock:

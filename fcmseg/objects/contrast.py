@@ -83,7 +83,7 @@ def _sample(mask: Mask) -> Array:
     """Flat indices of some of the mask's elements."""
     flat = mask.ravel()
     # A step that shares no factor with the size does not keep to some columns.
-    step = max(np.count_nonzero(flat) // _SAMPLE, 1)
+    step = max(int(np.count_nonzero(flat)) // _SAMPLE, 1)
     while math.gcd(step, flat.size) > 1:
         step += 1
     return np.flatnonzero(flat[::step]) * step if flat[::step].any() else np.flatnonzero(flat)

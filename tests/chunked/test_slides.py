@@ -175,3 +175,12 @@ def test_a_damaged_slide_is_named_and_leaves_nothing(section, here, fcmseg_comma
     run = fcmseg_command("slide.tif", "--max-memory", "1M", "-o", "out")
     assert run.exit_code == 1 and "slide.tif: " in run.stderr
     assert not list(here.glob("out/*"))
+
+
+def test_a_header_that_claims_a_vast_slide_is_refused_at_once(section):
+    tifffile.imwrite("slide.tif", section, tile=(256, 256), compression="jpeg", metadata=None)
+    with tifffile.TiffFile("slide.tif", mode="r+") as file:
+        for name in ("ImageWidth", "ImageLength"):
+            file.pages.first.tags[name].overwrite(2_000_000_000)
+    with pytest.raises(fcmseg.InputError, match="less than its header claims"):
+        fcmseg.segment("slide.tif")
