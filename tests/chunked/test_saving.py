@@ -60,7 +60,7 @@ def test_files_do_not_depend_on_threads_or_memory(fcmseg_command, store, content
 def test_reruns_skip_replace_or_refuse(fcmseg_command, store, contents_of):
     assert fcmseg_command(store).exit_code == 0
     assert names_in() == sorted(
-        [*(f"{name}.zarr" for name in MAPS), "overview.png", "summary.json"]
+        [*(f"{name}.zarr" for name in MAPS), "overview.png", "preview.json", "summary.json"]
     )
     Path("fcmseg-out/cells/labels.zarr/.DS_Store").touch()
     assert "already done" in fcmseg_command(store).stderr
