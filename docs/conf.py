@@ -25,7 +25,11 @@ class CommandHelp(SphinxDirective):
         for name, command in main.commands.items():
             text = command.get_help(click.Context(command, top, name))
             title = nodes.title(text=f"fcmseg {name}")
-            sections.append(nodes.section("", title, nodes.literal_block(text, text, language="text"), ids=[name]))
+            sections.append(
+                nodes.section(
+                    "", title, nodes.literal_block(text, text, language="text"), ids=[name]
+                )
+            )
         return sections
 
 

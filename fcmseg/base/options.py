@@ -79,21 +79,35 @@ class Options:
     """An option that is not given is None until the preset and the method resolve it."""
 
     c: int | range | Literal["auto"] | None = _option(
-        parse_classes, "Classes. [default: 5 for photos, else 3]", "N|auto|LO-HI"
+        parse_classes,
+        "How many classes, or a range to choose from. [default: 5 for photos, else 3]",
+        "N|auto|LO-HI",
     )
-    m: float | None = _option(float, "Fuzziness; 1 is k-means. [default: 2]", "M", low=1)
-    method: str | None = _option(METHODS, "[default: fcm]", idle="fcm")
-    preset: str | None = _option(PRESETS, "[default: by the kind of input]")
-    space: str | None = _option(SPACES, "Color space; hed for stains. [default: lab for photos]")
+    m: float | None = _option(
+        float, "How fuzzy the classes are; 1 is k-means. [default: 2]", "M", low=1
+    )
+    method: str | None = _option(
+        METHODS,
+        "Fuzzy or possibilistic c-means, Gustafson-Kessel, or a Gaussian mixture. [default: fcm]",
+        idle="fcm",
+    )
+    preset: str | None = _option(
+        PRESETS, "What kind of job this is. [default: by the kind of input]"
+    )
+    space: str | None = _option(
+        SPACES, "Where colors are compared; hed separates stains. [default: lab for photos]"
+    )
     features: str | None = _option(
         spell_features,
-        "Among color, texture, deep and xy, with weights such as xy:0.3. [default: color]",
+        "What to compare: color, texture, deep or xy, weighted as in xy:0.3. [default: color]",
         "A,B:W,...",
         idle="color",
         **_PREPARES,
     )
     deep_model: str | None = _option(
-        os.fspath, "A hub name or a folder. [default: facebook/dinov2-small]", "NAME|DIR"
+        os.fspath,
+        "The deep features' network, by hub name or folder. [default: facebook/dinov2-small]",
+        "NAME|DIR",
     )
     bands: tuple[int, ...] | None = _option(
         parse_bands, "Use only these channels, counted from 1.", "1,2,5-7", is_setting=True
@@ -103,23 +117,38 @@ class Options:
         int, "Absorb regions of fewer pixels or voxels.", "N", **_PREPARES
     )
     smooth: float | bool | None = _option(
-        float, "Suppress noise; S=1 is usual.", "[S]", is_switch=True, **_PREPARES
+        float,
+        "Remove noise first. A larger S removes more; alone, it is 1.",
+        "[S]",
+        is_switch=True,
+        **_PREPARES,
     )
     bias: float | bool | None = _option(
-        float, "Even out shading of this scale.", "[MM]", is_switch=True, **_PREPARES
+        float,
+        "Even out shading first. MM is the distance over which it may change.",
+        "[MM]",
+        is_switch=True,
+        **_PREPARES,
     )
     no_atlas: bool | None = _option(
-        bool, "Go by intensity alone: for animals and single slices.", is_setting=True
+        bool,
+        "Segment a brain by intensity alone, as for animals and single slices.",
+        is_setting=True,
     )
-    contrast: str | None = _option(CONTRASTS, "Names a brain's tissues under --no-atlas.")
+    contrast: str | None = _option(
+        CONTRASTS, "The scan's contrast, which names the tissues under --no-atlas."
+    )
     objects: str | None = _option(
         str, "Count and measure the objects of this label or name.", "CLASS", needs_neighbors=True
     )
     no_split: bool | None = _option(bool, "Keep objects that touch in one piece.")
     margin: float = _option(
-        float, "Soft values this close are between classes. [default: 0.2]", default=0.2, high=1
+        float,
+        "A pixel is between classes if its two largest memberships are this close. [default: 0.2]",
+        default=0.2,
+        high=1,
     )
-    seed: int = _option(int, "Seeds the starts.", "N", default=0)
+    seed: int = _option(int, "The seed for the random starts.", "N", default=0)
     channel_axis: int | None = _option(
         int, "The input's axis that holds channels.", "N", low=-_MOST_AXES, high=_MOST_AXES
     )

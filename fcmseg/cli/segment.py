@@ -41,24 +41,39 @@ scheduler_option = click.option(
 @click.command(cls=WithSwitches, short_help="Segment images (the default command).")
 @click.argument("paths", metavar="INPUT...", nargs=-1, type=PATH)
 @shaping_options()
-@click.option("--mask", type=PATH, metavar="FILE", help="Segment only where this is set.")
-@click.option("--exclude", type=PATH, metavar="FILE", help="Leave out where this is set.")
+@click.option(
+    "--mask", type=PATH, metavar="FILE", help="Segment only where this image is white or positive."
+)
+@click.option(
+    "--exclude", type=PATH, metavar="FILE", help="Leave out where this image is white or positive."
+)
 @click.option(
     "--channel",
     "channels",
     type=PATH,
     metavar="FILE",
     multiple=True,
-    help="A further co-registered scan.",
+    help="A further scan of the same subject. May be repeated.",
 )
-@click.option("--priors", type=PATH, metavar="FILE", multiple=True, help="Prior maps: CSF, GM, WM.")
 @click.option(
-    "--strokes", type=PATH, metavar="FILE", help="Your own classes: labels, paint or GeoJSON."
+    "--priors",
+    type=PATH,
+    metavar="FILE",
+    multiple=True,
+    help="Prior maps of CSF, GM and WM, in that order.",
 )
-@click.option("--model", type=PATH, metavar="SUMMARY", help="Apply a summary.json's model.")
-@click.option("--save", metavar="A,B,...", help=f"Among default, all, {', '.join(MAPS)}.")
+@click.option("--strokes", type=PATH, metavar="FILE", help="Strokes that mark your own classes.")
+@click.option("--model", type=PATH, metavar="SUMMARY", help="Use the classes of an earlier result.")
 @click.option(
-    "--out", "-o", type=PATH, default=DEFAULT_OUT, metavar="DIR", help="[default: fcmseg-out]"
+    "--save", metavar="A,B,...", help=f"Which maps to write: default, all, {', '.join(MAPS)}."
+)
+@click.option(
+    "--out",
+    "-o",
+    type=PATH,
+    default=DEFAULT_OUT,
+    metavar="DIR",
+    help="Where results go. [default: fcmseg-out]",
 )
 @click.option("--name", help="The result's folder within OUT. [default: the input's stem]")
 @click.option(
@@ -66,7 +81,7 @@ scheduler_option = click.option(
     "listing",
     type=PATH,
     metavar="TABLE",
-    help="Rows of scans and their files.",
+    help="A table that lists the inputs, with any masks or strokes.",
 )
 @click.option("--shared", is_flag=True, help="Fit one model to all inputs.")
 @scheduler_option

@@ -16,7 +16,7 @@ def shaping_options(names: Collection[str] = OPTIONS) -> Callable[[Command], Com
     def add(command: Command) -> Command:
         for name, option in reversed(OPTIONS.items()):
             if name in names and option.is_switch:
-                text = "Turn that off where it is the default, as for brains."
+                text = f"Do without {flag(name)}, which brains get by default."
                 command = click.option(flag(f"no_{name}"), is_flag=True, help=text)(command)
             if name in names:
                 flags = [flag(name), *["-c"] * (name == "c")]
