@@ -107,6 +107,10 @@ class Sources:
 
     def origin(self, options: Options, scene: Scene | None = None) -> dict[str, Any]:
         """All that decides the result. Sources that are not files need their `scene`."""
+        given = options.given() | self._as_options(options)
+        return {"input": self._identities(scene), "options": given, "version": __version__}
+
+    def _identities(self, scene: Scene | None) -> dict[str, Any]:
         image = scene and scene.image
         described = _described(self.image, image and _contents(image))
         for name in ("mask", "exclude"):
@@ -125,16 +129,21 @@ class Sources:
         if self.model is not None:
             stored = json.dumps(load_model(self.model).to_json()).encode()
             described["model"] = {"fingerprint": fingerprint([stored])}
-        spacing: dict[str, Any] = (
-            {} if self.spacing is None else {"spacing": np.ravel(self.spacing).tolist()}
-        )
+        return described
+
+    def _as_options(self, options: Options) -> dict[str, Any]:
+        """What changes the result of the same values, which may then be replaced."""
+        further: dict[str, Any] = {}
+        if self.spacing is not None:
+            further["spacing"] = np.ravel(self.spacing).tolist()
         if metadata := [file for source in self._image_paths() for file in _group_metadata(source)]:
-            # As an option, like a spacing: the values are the same, so their result may go.
-            spacing["placement"] = fingerprint_files(*metadata)
-        given = options.given() | spacing
+            further["placement"] = fingerprint_files(*metadata)
+        if is_slide(self.image):  # The memory budget decides this, and so the maps' format.
+            further["by_tiles"] = True
         if options.deep_model and Path(options.deep_model).is_dir():  # A summary holds no paths.
-            given["deep_model"] = fingerprint_files(Path(options.deep_model) / "model.safetensors")
-        return {"input": described, "options": given, "version": __version__}
+            weights = Path(options.deep_model) / "model.safetensors"
+            further["deep_model"] = fingerprint_files(weights)
+        return further
 
 
 def load_model(source: Any) -> "ImageModel":

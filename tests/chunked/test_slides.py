@@ -184,3 +184,9 @@ def test_a_header_that_claims_a_vast_slide_is_refused_at_once(section):
             file.pages.first.tags[name].overwrite(2_000_000_000)
     with pytest.raises(fcmseg.InputError, match="less than its header claims"):
         fcmseg.segment("slide.tif")
+
+
+def test_a_rerun_with_memory_for_the_whole_is_not_skipped(fcmseg_command, section):
+    path = aperio(section)
+    fcmseg_command(path, "--c", 2, "--max-memory", "1M")
+    assert "already done" not in fcmseg_command(path, "--c", 2).stderr
