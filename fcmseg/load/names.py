@@ -1,4 +1,4 @@
-"""What a path stands for. Needs only the standard library."""
+"""What a path stands for. Needs neither NumPy nor any format's library."""
 
 import re
 from contextlib import suppress
@@ -7,11 +7,14 @@ from os.path import isdir, isfile, lexists
 from pathlib import Path
 from typing import IO
 
+from fcmseg.base.summary import SUMMARY_NAME
+
 StrPath = str | PathLike[str]
 
 SERIES = "series"  # Without a number: the only structural one in its folder.
 _OTHER_HALF = {".hdr": ".img", ".img": ".hdr", ".hdr.gz": ".img.gz", ".img.gz": ".hdr.gz"}
 SCAN_SUFFIXES = (".nii", ".nii.gz", ".nii.bz2", ".mgz", ".mgh", *_OTHER_HALF)
+_GIS_SIDE_FILE = ".aux.xml"
 _ZARR_SUFFIXES = (".ome.zarr", ".zarr")
 _ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 _SUFFIXES = (
@@ -57,7 +60,8 @@ def is_zip_name(path: StrPath) -> bool:
 def is_series(path: StrPath) -> bool:
     """Whether this names a DICOM series within a folder or zip, as "visit.zip/series-5" does."""
     named = re.fullmatch(rf"{SERIES}(-\d+){{0,2}}", Path(path).name)
-    return bool(named) and not lexists(path)
+    # Its own result has that very path where results are written beside the DICOM files.
+    return bool(named) and (not lexists(path) or isfile(Path(path, SUMMARY_NAME)))  # noqa: PTH113
 
 
 def exists(path: StrPath) -> bool:
@@ -84,13 +88,26 @@ def starts_as_dicom(stream: IO[bytes]) -> bool:
 
 
 def files_of(path: StrPath) -> list[Path]:
-    """Every file that is read for this input: both halves of a pair, and SPM's .mat beside them."""
+    """Every file that is read for this input: both halves of a pair, and side files that count."""
     path = Path(path)
+    if suffix(path).endswith((".tif", ".tiff")) and nodata_beside(path):
+        return [path, Path(f"{path}{_GIS_SIDE_FILE}")]
     if suffix(path) not in _OTHER_HALF:
         return [path]
     pair = sorted([path, _other_half(path)])
     placement = _with_suffix(path, ".mat")
     return [*pair, placement] if placement.exists() else pair
+
+
+def nodata_beside(path: StrPath) -> str | None:
+    """A TIFF's nodata value, where ArcGIS or GDAL has put it in a side file."""
+    if not isfile(side := f"{path}{_GIS_SIDE_FILE}"):  # noqa: PTH113
+        return None
+    from xml.etree import ElementTree
+
+    with suppress(OSError, ElementTree.ParseError):
+        return ElementTree.parse(side).findtext(".//NoDataValue")
+    return None
 
 
 def _other_half(path: Path) -> Path:

@@ -9,8 +9,9 @@ from tifffile import COMPRESSION
 
 from fcmseg.base.image import Array, Mask
 from fcmseg.load.arrays import is_number
+from fcmseg.load.names import nodata_beside
 
-NODATA_TAG = 42113
+_NODATA_TAG = 42113
 _USUAL_FILLS = (-999, -9999, -32767, -32768, -99999, -999999, -(2**31) + 1, -(2**31))
 
 
@@ -76,7 +77,7 @@ def unpadded(data: Array) -> tuple[Mask | None, tuple[str, ...]]:
 
 
 def _nodata(page: Any) -> float | None:
-    text = page.tags.valueof(NODATA_TAG)
+    text = nodata_beside(page.parent.filehandle.path) or page.tags.valueof(_NODATA_TAG)
     return None if text is None else float(text.replace(",", "."))
 
 

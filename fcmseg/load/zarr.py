@@ -1,5 +1,6 @@
 """Zarr arrays and OME-Zarr images, opened without reading their values."""
 
+import base64
 import errno
 import math
 import os
@@ -29,12 +30,13 @@ class Stored:
     """A Zarr array as an image's `data`: sliced like `(*shape, channels)`, and read on demand.
 
     `axes` gives the array's axis for each of those, or None for channels that it lacks.
-    Its other axes have length one.
+    Its other axes have length one. Values that equal `gap` are read as NaN.
     """
 
     array: Any
     axes: tuple[int | None, ...]
     name: str | None
+    gap: float | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -51,7 +53,8 @@ class Stored:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.array.dtype)
+        stored = np.dtype(self.array.dtype)
+        return stored if self.gap is None else np.result_type(stored, np.float32)
 
     def _arranged(self, lengths: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(1 if axis is None else lengths[axis] for axis in self.axes)
@@ -61,6 +64,8 @@ class Stored:
         whole = slice(None)
         with reading(self.name):
             values = self.array[tuple(cuts.get(axis, whole) for axis in range(self.array.ndim))]
+        if self.gap is not None:
+            values = np.where(values == self.gap, self.dtype.type(np.nan), values)
         shown = [axis for axis in self.axes if axis is not None]
         values = np.moveaxis(values, shown, range(len(shown)))
         return values.reshape(*values.shape[: self.ndim - 1], -1)
@@ -94,7 +99,7 @@ def open_zarr(source: Any, channel_axis: int | None = None, spacing: Any = None)
         channels = declared if given is None else given
         kept = [axis for axis in range(array.ndim) if axis != channels]
         geometry: dict[str, Any] = {"zarr_format": array.metadata.zarr_format}
-        sizes, unit = None, None
+        sizes, unit, gap = None, None, None if ome else _gap_of(array)
         if ome:
             if len(ome["axes"]) != array.ndim:
                 raise InputError(f"it declares {len(ome['axes'])} axes, but has {array.ndim}")
@@ -102,7 +107,7 @@ def open_zarr(source: Any, channel_axis: int | None = None, spacing: Any = None)
             shown = [axis for axis in kept if array.shape[axis] > 1 or axis in kept[-2:]]
             geometry |= {"ome": placement(ome, kept), "shown": [axis in shown for axis in kept]}
             kept, (sizes, unit) = shown, spacing_of(placement(ome, shown))
-    data = Stored(array, (*kept, channels), os.fspath(source) if is_path else None)
+    data = Stored(array, (*kept, channels), os.fspath(source) if is_path else None, gap)
     image = Image(data=cast(Array, data), kind="array", format="zarr", geometry=geometry)
     return spaced(replace(image, spacing=sizes, unit=unit), spacing)
 
@@ -173,6 +178,16 @@ def _within(node: Any) -> tuple[Any, Mapping[str, Any] | None]:
         raise InputError("this Zarr group holds no array")
     listed = ", ".join(names[:_MOST_LISTED]) + (", ..." if len(names) > _MOST_LISTED else "")
     raise InputError(f"this Zarr group holds several members ({listed}); add one to the path")
+
+
+def _gap_of(array: Any) -> float | None:
+    """netCDF's _FillValue, as xarray stores it. In format 2, zero is only Zarr's default."""
+    stated = array.attrs.get("_FillValue")
+    if array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in array.attrs:
+        stated = array.fill_value or stated
+    if isinstance(stated, str) and stated.endswith("="):
+        stated = np.frombuffer(base64.b64decode(stated), "<f8")[0]
+    return None if stated is None or math.isnan(float(stated)) else float(stated)
 
 
 def _named_channel_axis(array: Any) -> int | None:

@@ -156,3 +156,19 @@ def test_a_store_is_known_by_its_name_or_its_content(here):
     zarr.create_array("bare", shape=(2,), dtype="u1")
     assert stem("Cells.v2.OME.ZARR") == "Cells.v2"
     assert is_readable_name("bare") and not is_readable_name(here)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "stored"),
+    [
+        ("i2", {"attributes": {"_FillValue": -9999}}),
+        ("f4", {"attributes": {"_FillValue": "AAAAAICHw8A="}}),
+        ("f4", {"attributes": {"_ARRAY_DIMENSIONS": "yx"}, "fill_value": -9999, "zarr_format": 2}),
+    ],
+)
+def test_the_fill_value_of_xarray_is_a_gap(tmp_path, dtype, stored):
+    values = values_of((12, 10)).astype(dtype)
+    values[:3] = -9999
+    zarr.create_array(path := tmp_path / "a.zarr", data=values, chunks=(4, 10), **stored)
+    labels = np.asarray(fcmseg.segment(path, c=3).labels)
+    assert np.array_equal(labels, np.digitize(values, [0, 50, 150]))

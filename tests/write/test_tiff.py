@@ -6,7 +6,7 @@ from rasterio import warp
 from rasterio.transform import Affine
 
 from fcmseg.base.errors import InputError
-from fcmseg.load import load_image, load_mask
+from fcmseg.load import files_of, load_image, load_mask
 from fcmseg.write.tiff import write_tiff
 
 STACK = np.random.default_rng(0).integers(1, 4000, (2, 3, 4, 20, 30), np.uint16)  # TZCYX
@@ -197,6 +197,19 @@ def test_padding_is_a_gap_without_a_tag_too(tmp_path, dtype, fill):
     bands[:, :4] = fill
     valid = load_image(scene(tmp_path / "a.tif", bands)).valid
     assert not valid[:4].any() and valid[4:].all()
+
+
+def test_nodata_in_a_side_file_counts(tmp_path):
+    bands = STACK[0, 0, :1].copy()
+    bands[:, :4] = 65535
+    path, side = scene(tmp_path / "a.tif", bands), tmp_path / "a.tif.aux.xml"
+    side.write_text(
+        '<PAMDataset><PAMRasterBand band="1"><NoDataValue>6.5535E+04</NoDataValue>'
+        "</PAMRasterBand></PAMDataset>"
+    )
+    with rasterio.open(path) as file:
+        assert np.array_equal(load_image(path).valid, file.dataset_mask() > 0)
+    assert files_of(path) == [path, side]
 
 
 def test_a_depth_that_equals_a_fill_value_is_no_padding(tmp_path):
