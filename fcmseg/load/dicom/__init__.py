@@ -4,6 +4,6 @@ A series goes by a path that does not exist, FOLDER/series-5 or FILE.zip/series-
 part is ever recorded, and no message holds a tag's text or the name of a file within.
 """
 
-from fcmseg.load.dicom.lookup import as_series, find_series, series_in
+from fcmseg.load.dicom.lookup import as_series, find_series, series_in, with_series
 
-__all__ = ["as_series", "find_series", "series_in"]
+__all__ = ["as_series", "find_series", "series_in", "with_series"]

@@ -1,15 +1,45 @@
 """From what the user named to the series that it stands for."""
 
+import os
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from fcmseg.base.errors import FcmsegError, FcmsegWarning, InputError
 from fcmseg.load.dicom.files import files_in, zips_in
 from fcmseg.load.dicom.series import Series, sorted_into_series
-from fcmseg.load.names import SERIES, StrPath, is_dicom, is_series, is_zip_name
+from fcmseg.load.names import (
+    SCAN_SUFFIXES,
+    SERIES,
+    StrPath,
+    is_dicom,
+    is_series,
+    is_zip_name,
+    suffix,
+)
 
 _MOST_LISTED = 12
+
+
+def with_series(files: Sequence[Path], given: Sequence[Path]) -> list[Path]:
+    """A run's inputs: the `files` that were found for what was `given`, and the series in that."""
+    within = {place: series_in(place) for place in given}
+    series = {os.path.realpath(one): one for found in within.values() for one in found}
+    # A disc comes with a viewer, whose icons and previews are no inputs.
+    discs = {
+        folder
+        for one in series.values()
+        for folder in one.parents
+        if (folder / "DICOMDIR").exists()
+    }
+
+    def is_input(file: Path) -> bool:
+        if file in within:
+            return not within[file]
+        return discs.isdisjoint(file.parents) or suffix(file) in SCAN_SUFFIXES
+
+    return [*filter(is_input, files), *series.values()]
 
 
 def series_in(place: StrPath) -> list[Path]:
@@ -19,7 +49,7 @@ def series_in(place: StrPath) -> list[Path]:
     reading says why, so that a batch reports it under a name that is no patient's.
     """
     place = Path(place)
-    if not (place.is_dir() or is_zip_name(place)):
+    if is_series(place) or not (place.is_dir() or is_zip_name(place)):
         return [as_series(place)] if is_dicom(place) else []
     found = _structural_in(place)
     if place.is_dir():
@@ -45,6 +75,8 @@ def as_series(path: Path) -> Path:
     if not is_dicom(path):
         return path
     with suppress(FcmsegError):
+        if path.is_dir() and not is_series(path) and not files_in(path):
+            return path
         return find_series(path)[0].path
     return path if is_series(path) else path / SERIES
 

@@ -1,0 +1,102 @@
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pytest
+
+from tests.load.dicom_files import PATIENT, write_series
+
+LEVELS = np.repeat([300, 900], [6, 8])[:, None, None]
+VOXELS = LEVELS + np.random.default_rng(0).integers(0, 40, (14, 16, 12))
+
+
+@pytest.fixture
+def command(fcmseg_command, here, monkeypatch, contents_of):
+    """Segment into out/, and check that nothing of a patient is there or in a temporary file."""
+    (temporary := here / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+
+    def run(*words):
+        result = fcmseg_command("--preset", "plain", "--c", 2, "-o", "out", *words)
+        written = b"".join(name.encode() + body for name, body in contents_of("out").items())
+        assert not [text for text in ("Testcase", *PATIENT.values()) if text.encode() in written]
+        assert not any(temporary.iterdir())
+        return result
+
+    return run
+
+
+def results():
+    return sorted(path.parent.name for path in Path("out").glob("*/summary.json"))
+
+
+def summary(name):
+    return json.loads(Path("out", name, "summary.json").read_text())
+
+
+def test_each_structural_series_of_a_disc_is_an_input(command):
+    write_series("Testcase/DICOM/a", 1, VOXELS[..., :3])
+    write_series("Testcase/DICOM/a", 2, VOXELS)
+    write_series("Testcase/DICOM/b", 3, VOXELS * 2)
+    Path("Testcase/DICOMDIR").touch(), Path("Testcase/Testcase.jpg").touch()
+    run = command("Testcase")
+    assert run.exit_code == 0 and "series-1 is a localizer" in run.stderr
+    assert results() == ["series-2", "series-3"]
+    assert summary("series-3")["classes"][1]["center"][0] == pytest.approx(1839, abs=5)
+    assert command("Testcase").stderr.count("already done") == 2
+
+
+def test_patients_with_equal_series_numbers_are_numbered_and_failures_name_nobody(command):
+    write_series("study/Testcase B", 2, VOXELS, seed="b")
+    write_series("study/Testcase C", 2, VOXELS, seed="c")[5].unlink()
+    write_series("Testcase D", 1, VOXELS[..., :3], seed="d")
+    shutil.make_archive("study/Testcase D", "zip", base_dir="Testcase D")
+    run = command("study")
+    assert run.exit_code == 1 and results() == ["series-2"]
+    table = Path("out/results.tsv").read_text()
+    assert "1 of its 12 slices are missing" in table and "no structural series" in table
+    first = summary("series-2")
+    write_series("study/Testcase A", 2, VOXELS + 1, seed="a")
+    command("study")
+    assert results() == ["series-2", "series-2_3"] and summary("series-2") == first
+
+
+@pytest.mark.parametrize("first", ["Testcase.zip/series-2", "Testcase.zip"])
+def test_a_series_is_a_channel(command, first):
+    write_series("Testcase", 2, VOXELS)
+    write_series("Testcase", 5, 1000 - VOXELS)
+    shutil.make_archive("Testcase", "zip", base_dir="Testcase")
+    assert command(first, "--channel", "Testcase.zip/series-5").exit_code == 0
+    assert results() == ["series-2"] and summary("series-2")["image"]["channels"] == 2
+    assert summary("series-2")["input"]["channels"][0]["name"] == "series-5"
+
+
+def test_a_table_names_folders_and_series(command):
+    write_series("Testcase A", 2, VOXELS)
+    write_series("Testcase B/x", 2, VOXELS), write_series("Testcase B/y", 5, VOXELS)
+    Path("inputs.csv").write_text(
+        "name,scans\n,Testcase A\np2,Testcase B/series-2;Testcase B/series-5\np3,Testcase B\n"
+    )
+    assert "several structural series" in command("--inputs", "inputs.csv").stderr
+    assert results() == ["p2", "series-2"] and summary("p2")["image"]["channels"] == 2
+
+
+def test_the_files_of_a_series_are_one_input_which_is_saved_inside_the_mask(command):
+    files = write_series("Testcase", 2, VOXELS)
+    command(*files, "--save", "input")
+    whole = nibabel.load("out/series-2/input.nii.gz")
+    assert np.array_equal(nibabel.as_closest_canonical(whole).dataobj, VOXELS)
+    inside = np.indices(whole.shape)[2] > 4
+    nibabel.save(nibabel.Nifti1Image(inside.astype(np.uint8), whole.affine), "mask.nii")
+    command("Testcase", "--save", "input", "--mask", "mask.nii", "--name", "part")
+    assert np.array_equal(nibabel.load("out/part/input.nii.gz").dataobj, whole.dataobj * inside)
+
+
+def test_results_may_lie_among_the_files(command):
+    for file in write_series("scans", 2, VOXELS):
+        file.rename(f"{file.name[-12:]}.dcm")
+    assert command(".", "-o", ".").exit_code == 0
+    assert "already done" in command(".", "-o", ".").stderr
