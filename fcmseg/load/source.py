@@ -97,6 +97,11 @@ def _read_path(path: StrPath, channel_axis: int | None, companion: bool, bands: 
     with Path(path).open("rb") as file:
         if not file.peek(1):
             raise InputError("the file is empty; copy or export it again")
+        if Path(path).suffix.lower() in (".csv", ".tsv"):
+            raise InputError(
+                "this is a table: `fcmseg cluster` clusters its rows, and --inputs takes a list "
+                "of images"
+            )
         if suffix(path) in SCAN_SUFFIXES:
             from fcmseg.load.scan import read_scan
 

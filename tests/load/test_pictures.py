@@ -381,5 +381,8 @@ def test_what_is_not_a_picture(tmp_path):
         load_image(b"<html>404 Not Found</html>")
     with pytest.raises(InputError, match="folder"):
         load_image(tmp_path)
+    (tmp_path / "a.csv").write_text("x\n1\n")
+    with pytest.raises(InputError, match="fcmseg cluster"):
+        load_image(tmp_path / "a.csv")
     with pytest.raises(FileNotFoundError):
         load_image(tmp_path / "missing.png")
