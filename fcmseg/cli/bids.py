@@ -1,11 +1,12 @@
 """`fcmseg bids`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from fcmseg.base.errors import InputError
+from fcmseg.base.errors import InputError, OutputError
 from fcmseg.base.presets import PRESETS
 from fcmseg.cli.common import (
     PATH,
@@ -63,13 +64,13 @@ def bids(
     overwrite: bool,
     **given: Any,
 ) -> None:
-    """Write each scan's maps (participant), or the table and report of all (group)."""
+    """Write each scan's maps (participant), and the table and report of all (group)."""
     options = options_from({**given, "preset": "brain"})
     if level == "participant":
         warm_up(*PIPELINE)
 
     from fcmseg.batch.bids.dataset import check_destination, describe_dataset
-    from fcmseg.batch.bids.derivatives import MAPS, BidsJob, bids_tasks
+    from fcmseg.batch.bids.derivatives import BidsJob, bids_tasks, maps_for
     from fcmseg.batch.bids.scans import find_scans, participant, participants
     from fcmseg.batch.report.entries import result_name
     from fcmseg.batch.report.study import record_failures
@@ -85,15 +86,20 @@ def bids(
         else:
             console.say(f"note: {lack}")
     tasks = bids_tasks(dataset, scans, out)
+    expected = {result_name(out, task.summary_path): task.path.name for task in tasks}
+    study = partial(show_study, console, out, deep=True, expected=expected, is_complete=not wanted)
     if level == "group":
         if not any(task.summary_path.exists() for task in tasks):
             raise InputError(f"{out} holds no results yet: run the participant level first")
-        expected = {result_name(out, task.summary_path): task.path.name for task in tasks}
-        how = {"deep": True, "overwrite": overwrite, "expected": expected}
-        show_study(console, out, as_json=console.as_json, **how)
+        study(as_json=console.as_json, overwrite=overwrite)
     elif tasks:
         if masks and not masks.is_dir():
             raise InputError(f"{masks}: there is no such folder; check --masks")
-        job = BidsJob(options, MAPS, overwrite, (), dataset=dataset, masks=masks)
+        job = BidsJob(options, maps_for(options), overwrite, (), dataset=dataset, masks=masks)
         describe_dataset(out)
         record_failures(out, run_tasks(console, tasks, job, scheduler), dataset, masks or dataset)
+        if not wanted:  # A job for some participants leaves the whole to the group level.
+            try:
+                study(overwrite=overwrite)
+            except OutputError as error:
+                console.say(f"note: the table or report is not up to date: {error}")

@@ -16,7 +16,13 @@ LOOKUP_TABLE = "index\tname\tabbreviation\n" + "".join(
 )
 _DESCRIPTION = "dataset_description.json"
 _BIDS_VERSION = "1.10.0"
-_NOT_IN_THE_STANDARD = (f"*_{SUMMARY_NAME}", "*_overview.png", TABLE_NAME, REPORT_NAME)
+_NOT_IN_THE_STANDARD = (
+    f"*_{SUMMARY_NAME}",
+    "*_overview.png",
+    "*_preview.json",
+    TABLE_NAME,
+    REPORT_NAME,
+)
 
 
 def check_destination(dataset: Path, out: Path) -> None:

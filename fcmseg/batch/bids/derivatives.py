@@ -18,7 +18,13 @@ from fcmseg.results.catalog import Map, Naming
 from fcmseg.segmentation.sources import Sources
 from fcmseg.write.staging import Inputs
 
-MAPS = ("labels", "soft", "between", "overview", "mask")
+
+def maps_for(options: Options) -> tuple[str, ...]:
+    has_anatomy = (
+        not options.no_atlas and options.m in (None, 2) and options.method in (None, "fcm")
+    )
+    usual = ("labels", "soft", "between", "overview", "preview", "mask")
+    return (*usual, "structures", "lesions") if has_anatomy else usual
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class BidsNaming(Naming):
     entities: tuple[tuple[str, str], ...]
     source: str  # The scan's path within its dataset.
     elsewhere: ClassVar[str] = "a new OUT_DIR"
+    label_column: ClassVar[str] = "index"
 
     @property
     def summary_name(self) -> str:
@@ -98,8 +105,8 @@ class BidsJob(SegmentJob):
             raise InputError(f"{error}. In a BIDS dataset, masks come from --masks DIR") from error
 
     def _options_for(self, scan: Path) -> Options:
-        """--contrast speaks of the T1w scans. The others are what their suffix says."""
-        contrast = CONTRASTS[suffix_of(scan)]
-        if self.options.contrast and contrast != "t1":
-            return replace(self.options, contrast=contrast)
-        return self.options
+        """Where names need a contrast, it is the suffix's. --contrast speaks of the T1w scans."""
+        given, stated = self.options.contrast, CONTRASTS[suffix_of(scan)]
+        if not (given or self.options.no_atlas):
+            return self.options
+        return replace(self.options, contrast=given if given and stated == "t1" else stated)

@@ -14,6 +14,7 @@ from fcmseg.batch.bids.entities import file_name, kept_entities
 from fcmseg.batch.bids.scans import find_lesions, find_mask, find_scans
 from fcmseg.batch.naming import find_inputs
 
+QUICK = ["--no-atlas", "--no-bias", "--no-smooth"]
 SCANS = [
     "sub-01/ses-a/anat/sub-01_ses-a_run-1",
     "sub-01/ses-a/anat/sub-01_ses-a_acq-fast_run-1",
@@ -33,7 +34,12 @@ def dataset(small_brain):
 
 @pytest.fixture
 def app(fcmseg_command, dataset):
-    return lambda *words: fcmseg_command("bids", dataset, "out", *words)
+    """The app, by default without the atlas, which takes seconds."""
+
+    def run(*words, atlas=False):
+        return fcmseg_command("bids", dataset, "out", *words, *([] if atlas else QUICK))
+
+    return run
 
 
 def voxels(path):
@@ -50,7 +56,7 @@ def validated_subjects():
 
 
 def test_the_validator_passes_it_and_pybids_finds_each_map(app, here, table_rows, contents_of):
-    assert app("participant").exit_code == app("group").exit_code == 0
+    assert app("participant", atlas=True).exit_code == 0
     assert validated_subjects() == ["01", "02"]
 
     layout = BIDSLayout("out", is_derivative=True, validate=False)
@@ -68,18 +74,25 @@ def test_the_validator_passes_it_and_pybids_finds_each_map(app, here, table_rows
         assert np.array_equal(np.choose(labels[inside] - 1, soft[:, inside]), soft.max(0)[inside])
     scan = voxels("raw/sub-02/anat/sub-02_T1w.nii")
     assert scan[labels == 3].mean() < scan[labels == 1].mean() < scan[labels == 2].mean()
+    assert table_rows()["sub-01_ses-a_run-1"]["participant_id"] == "sub-01"
+    (structures,) = layout.get(subject="02", desc="structures", extension=".nii.gz")
+    (lookup,) = layout.get(subject="02", desc="structures", extension=".tsv")
+    assert set(np.unique(voxels(structures.path))) <= {0, *lookup.get_df()["index"]}
+    (lesions,) = layout.get(subject="02", suffix="probseg", label="L")
+    assert voxels(lesions.path).shape == labels.shape
     assert Path("out/dseg.tsv").read_text().splitlines()[1] == "1\tGray Matter\tGM"
     assert float(table_rows()["sub-02"]["label_volume_ml_WM"]) == pytest.approx(
         (labels == 2).sum() * 0.008
     )
-    assert Path("out/report.html").read_text().count("<img") == 3
+    assert all(Path(scan).name in Path("out/report.html").read_text() for scan in SCANS)
     assert not nibabel.load(dseg.path).header["descrip"].item()
 
     assert [file.name for file in find_inputs([Path("out")], here)] == ["out"]
 
     first = contents_of("out")
     assert not any(here.name.encode() in content for content in first.values())
-    assert app("participant").stderr.count("skipped") == 3
+    assert app("participant", atlas=True).stderr.count("skipped") == 3
+    assert app("group").exit_code == 0
     assert contents_of("out") == first
 
 
@@ -142,7 +155,7 @@ def test_lesions_are_left_out_and_any_entity_passes_the_validator(fcmseg_command
     lesion[30:36, 40:46, 40:46] = 1
     nibabel.save(nibabel.Nifti1Image(lesion, scan.affine), f"{anat}_label-lesion_roi.nii.gz")
     Path("raw/sub-02/func").mkdir(parents=True)
-    run = fcmseg_command("bids", "raw", "out", "participant")
+    run = fcmseg_command("bids", "raw", "out", "participant", *QUICK)
     assert run.exit_code == 0 and "sub-02: there is no T1w" in run.stderr
     own, other = sorted(Path("out").glob("sub-01/anat/*_desc-brain_mask.nii.gz"))
     assert not voxels(own)[lesion > 0].any() and voxels(other)[lesion > 0].all()
