@@ -99,7 +99,7 @@ def segment(
     overwrite: bool,
     **given: Any,
 ) -> None:
-    """Segment pictures, scans, arrays, or folders of them, each into OUT/<stem>/.
+    """Segment pictures, scans, arrays, DICOM, or folders of them, each into OUT/<stem>/.
 
     Several inputs also give OUT/results.tsv and OUT/report.html.
     """
@@ -138,15 +138,19 @@ def _roster(
     paths: Sequence[Path], listing: Path | None, out: Path, name: str | None, beside: dict[str, Any]
 ) -> "Roster":
     """`beside` holds what the options give to every input, where its row has none of its own."""
-    from fcmseg.batch.naming import find_inputs, name_fault
+    from fcmseg.batch.naming import absolute, find_inputs, name_fault
     from fcmseg.batch.roster import make_roster
+    from fcmseg.load.dicom import as_series, with_series
     from fcmseg.segmentation.sources import Sources
     from fcmseg.write.staging import Inputs
 
     if name is not None and (fault := name_fault(name)):
         raise OptionError(f"--name: {fault}; -o says where results go")
+    beside["channels"] = tuple(map(as_series, beside["channels"]))
     helpers = Inputs(Sources(None, **beside).paths())  # A mask may lie among the images.
     files = [file for file in find_inputs(paths, out) if file not in helpers or file in paths]
+    channels = {absolute(channel) for channel in beside["channels"]}
+    files = [file for file in with_series(files, paths) if absolute(file) not in channels]
     named = [(name, Sources(file, **beside)) for file in files or paths]
     if listing:
         from fcmseg.batch.listing import read_listing
