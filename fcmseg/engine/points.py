@@ -182,13 +182,17 @@ class RowPoints(Points):
         self,
         function: Callable[[Block], Record],
         combine: Callable[[Record, Record], Record] = operator.add,
+        *,
+        bytes_each: int = 0,
     ) -> Record:
+        """`bytes_each` is what one block's work takes, where that is enough to limit threads."""
         if len(self.slices) == 1:
             return function(self._only_block)
         fold = _Fold(combine)
         map_blocks(
             lambda place: fold.add(place, function(self.block(self.slices[place]))),
             range(len(self.slices)),
+            bytes_each=bytes_each,
         )
         return fold.total
 

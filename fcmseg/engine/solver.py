@@ -1,7 +1,7 @@
 """The one loop that every method and back end iterates in."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,8 +36,8 @@ def solve(
     Unless `tol` is 0, steps are accelerated, one that would raise the objective is taken back, and
     a cluster that has lost all its points restarts at the point that is served worst.
     """
-    survey, epsilon = points.survey, points.epsilon
-    noise = 2 * epsilon / survey.frame.scale
+    survey = points.survey
+    noise = 2 * points.epsilon / survey.frame.scale
     reach = max(schedule.tol * survey.spread, noise)
     shortcuts = schedule.tol > 0
     is_smooth = clusters.m > 1 or clusters.traits.is_mixture
@@ -47,10 +47,14 @@ def solve(
     accelerator, steps = Accelerator(), list(history)
     resting, last = False, len(steps) >= schedule.max_iter
     bounds = Bounds()
+    if shapes:
+        clusters = replace(clusters)  # The caller's start need not keep the factors.
     sums = sum_up(points, clusters, costs=last, bounds=bounds)
 
     while not last:
-        update, move, empty = textbook_update(clusters, sums, schedule.free, points)
+        update, move, empty = textbook_update(
+            clusters, sums, schedule.free, points, gradient=guesses
+        )
         if empty >= 0 and revives and (point := _farthest(points, clusters)) is not None:
             update[STEP, empty], move = point - update[POSITION, empty], math.inf
             accelerator.forget()
@@ -65,15 +69,13 @@ def solve(
         resting = move <= reach or _has_settled(steps, schedule.least_gain)
         last = (resting and shortcuts) or len(steps) + 1 >= schedule.max_iter
         trial = moved(clusters, update[POSITION] + update[STEP], points)
-        try:
-            trial_sums = sum_up(points, trial, costs=last, bounds=bounds)
-            rise = trial_sums[0, OBJECTIVE] - sums[0, OBJECTIVE]
-        except np.linalg.LinAlgError:  # A guess flattened a covariance.
-            if not accelerator.is_guessing:
-                raise
-            rise = math.inf
-        if not accelerator.is_guessing or rise <= 8 * epsilon * abs(sums[0, OBJECTIVE]):
-            clusters, sums = trial, trial_sums
+        del update  # This and the old sums are as large as all covariances: free them for the pass.
+        if not accelerator.is_guessing:
+            del sums
+            clusters = trial
+            sums = sum_up(points, clusters, costs=last, bounds=bounds)
+        elif (better := _unless_uphill(points, trial, sums[0, OBJECTIVE], last)) is not None:
+            clusters, sums = trial, better
         else:
             accelerator.forget()
             sums = sum_up(points, clusters, costs=True) if last else sums
@@ -90,6 +92,14 @@ def solve(
         converged=bool(resting),
         history=tuple(steps),
     )
+
+
+def _unless_uphill(points: Points, guess: Clusters, objective: float, costs: bool) -> Array | None:
+    try:
+        sums = sum_up(points, guess, costs=costs)
+    except np.linalg.LinAlgError:  # The guess flattened a covariance.
+        return None
+    return sums if sums[0, OBJECTIVE] - objective <= 8 * points.epsilon * abs(objective) else None
 
 
 def _has_settled(steps: list[Iteration], least_gain: float) -> bool:

@@ -31,8 +31,9 @@ def draw_starts(sample: RowPoints, c: int, count: int, seed: int) -> list[Array]
     trials = 2 + int(math.log(c))
     starts = []
     for draws in np.random.default_rng(seed).random((count, c, trials)):
-        rows, owner = np.full((3, len(X)), np.inf, X.dtype), np.empty(len(X), np.intp)
-        if not _spread_out(columns, weights, draws, *rows, np.empty(len(X)), owner):
+        nearest, trial, best = np.full((3, len(X)), np.inf, X.dtype)
+        chance, owner = np.empty(len(X)), np.empty(len(X), np.intp)
+        if not _spread_out(columns, weights, draws, nearest, trial, best, chance, owner):
             return []
         moments = [np.bincount(owner, column * weights, c) for column in columns]
         centers = np.transpose(moments / np.bincount(owner, weights, c)).copy()

@@ -12,7 +12,7 @@ from fcmseg.engine.accelerate import GRADIENT, POSITION, STEP
 from fcmseg.engine.clusters import THIN, Clusters
 from fcmseg.engine.hard import Bounds, is_sparse, sum_members
 from fcmseg.engine.kernel import COST, MASS, OBJECTIVE, SHIFT
-from fcmseg.engine.points import Block, Points
+from fcmseg.engine.points import Block, Points, RowPoints
 
 _TINY = np.finfo(np.float64).tiny
 _LEAST_SIZE = 1e-3  # A smaller ridge would be lost to rounding.
@@ -24,7 +24,10 @@ def sum_up(
     """One pass over the points. The `bounds` of earlier passes save time, and change nothing."""
     if is_sparse(clusters):
         return sum_members(points, clusters, bounds)
-    return points.reduce(clusters.summer(points.survey.frame, costs=costs))
+    summer = clusters.summer(points.survey.frame, costs=costs)
+    if isinstance(points, RowPoints) and clusters.covariances is not None:
+        return points.reduce(summer, bytes_each=3 * clusters.covariances.nbytes)
+    return points.reduce(summer)
 
 
 def objective_on(points: Points, clusters: Clusters) -> float:
@@ -112,7 +115,10 @@ def is_spurious(clusters: Clusters, points: Points) -> bool:
     """Whether a Gaussian lies flat on points that share a value, where likelihood has no bound."""
     if not clusters.traits.is_mixture:
         return False
-    flat = clusters.factors[0].diagonal(axis1=1, axis2=2) ** 2 < 4 * _ridge(points)
+    assert clusters.covariances is not None
+    flat = np.linalg.cholesky(clusters.covariances).diagonal(axis1=1, axis2=2) ** 2 < 4 * _ridge(
+        points
+    )
     flat = flat[:, ~flat.all(axis=0)]  # The data itself may lie flat.
     return bool((flat.any(axis=1) & ~flat.all(axis=1)).any())
 
@@ -129,7 +135,9 @@ def _scatter(clusters: Clusters, sums: Array, mass: Array, points: Points, by_si
     rounding = 2 * epsilon * (d * own + (survey.high - survey.low) * np.sqrt(own))
     scatter = scatter.reshape(-1, d, d)
     own += _ridge(points) * (_sizes_if_flat(scatter, points) if by_size else 1) + rounding
-    return (scatter + scatter.mT) / 2
+    scatter += scatter.mT
+    scatter /= 2
+    return scatter
 
 
 def _sizes_if_flat(scatter: Array, points: Points) -> Array | float:
@@ -149,42 +157,52 @@ def _sizes_if_flat(scatter: Array, points: Points) -> Array | float:
 
 
 def textbook_update(
-    clusters: Clusters, sums: Array, free: Array, points: Points
+    clusters: Clusters, sums: Array, free: Array, points: Points, *, gradient: bool
 ) -> tuple[Array, float, int]:
     """Return the update, its longest step, and a free cluster without points (or -1).
 
     An update's row holds a center, then any Cholesky factor, then any log mixing proportion, all
-    as lengths.
+    as lengths. The `gradient` of shaped clusters is large, and left out unless it is asked for.
     """
     update = np.empty((3, *clusters.centers.shape))
     longest, empty = _update_centers(clusters.centers, sums, free, update)
     if clusters.covariances is None:
         return update, longest, empty
     (c, d), shifts = clusters.centers.shape, update[STEP]
-    root, whitening, log_volumes = clusters.factors
-    mass = np.maximum(sums[:, MASS], _TINY)
+    root, mass = clusters.factors[0], np.maximum(sums[:, MASS], _TINY)
     is_mixture = clusters.priors is not None
     may_be_flat = clusters.is_thin or bool((points.survey.low == points.survey.high).any())
     scatter = _scatter(clusters, sums, mass, points, may_be_flat and not is_mixture)
-    target = np.linalg.cholesky(scatter - shifts[:, :, None] * shifts[:, None])
 
+    shaped = np.empty((2 + gradient, c, d + d * d + is_mixture))
+    if gradient:
+        shaped[GRADIENT] = _shaped_gradient(clusters, scatter, shifts, mass, points)
+    shaped[:GRADIENT, :, :d] = update[:GRADIENT]
+    shaped[POSITION, :, d : d + d * d] = root.reshape(c, -1)
+    scatter -= shifts[:, :, None] * shifts[:, None]
+    shaped[STEP, :, d : d + d * d] = np.linalg.cholesky(scatter).reshape(c, -1)
+    shaped[STEP, :, d : d + d * d] -= root.reshape(c, -1)
+    if clusters.priors is not None:
+        unit, logarithms = points.survey.unit, np.log(clusters.priors)
+        shaped[POSITION, :, -1] = logarithms * unit
+        shaped[STEP, :, -1] = (np.log(_proportions(mass)) - logarithms) * unit
+    return shaped, math.sqrt(np.einsum("jk,jk->j", shaped[STEP], shaped[STEP]).max()), -1
+
+
+def _shaped_gradient(
+    clusters: Clusters, scatter: Array, shifts: Array, mass: Array, points: Points
+) -> Array:
+    (c, d), (_, whitening, log_volumes) = clusters.centers.shape, clusters.factors
+    is_mixture = clusters.priors is not None
     excess = whitening @ scatter @ whitening.mT
     diagonal = excess.reshape(c, -1)[:, :: d + 1]
     diagonal -= 1 if is_mixture else diagonal.mean(axis=1, keepdims=True)  # "gk" fixes volumes.
     pull = -mass if is_mixture else -mass * np.exp(log_volumes * (2 / d))
     pulled = whitening.mT * pull[:, None, None]
-
-    shaped = np.empty((3, c, d + d * d + is_mixture))
-    shaped[:, :, :d] = update
-    shaped[GRADIENT, :, :d] = (pulled @ (whitening @ shifts[:, :, None]))[:, :, 0]
-    shapes = root, target - root, pulled @ excess * np.tri(d)
-    shaped[:, :, d : d + d * d] = np.reshape(shapes, (3, c, -1))
+    parts = [pulled @ (whitening @ shifts[:, :, None]), pulled @ excess * np.tri(d)]
     if clusters.priors is not None:
-        unit, logarithms = points.survey.unit, np.log(clusters.priors)
-        shaped[POSITION, :, -1] = logarithms * unit
-        shaped[STEP, :, -1] = (np.log(_proportions(mass)) - logarithms) * unit
-        shaped[GRADIENT, :, -1] = (clusters.priors * mass.sum() - mass) / unit
-    return shaped, math.sqrt(np.square(shaped[STEP]).sum(axis=1).max()), -1
+        parts.append((clusters.priors * mass.sum() - mass) / points.survey.unit)
+    return np.hstack([part.reshape(c, -1) for part in parts])
 
 
 def keep_flat_shapes(update: Array, textbook: Array, points: Points) -> None:

@@ -1,5 +1,8 @@
 """Each method against its equations, or against scikit-learn."""
 
+import tracemalloc
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -8,6 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 
 from fcmseg.base.errors import InputError
+from fcmseg.engine import solver
 from fcmseg.engine.fit import cluster
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::sklearn.exceptions.ConvergenceWarning")
@@ -181,3 +185,17 @@ def test_a_redundant_column_does_not_change_gustafson_kessel(dtype, mix):
     plain, padded = (cluster(Y, init=start, method="gk", tol=0, max_iter=40) for Y in (X, wide))
     assert np.abs(padded.memberships(wide) - plain.memberships(X)).max() < 1e-3
     assert np.diff([step.objective for step in padded.history]).max() < 1e-6 * padded.objective
+
+
+def test_large_covariances_are_held_only_a_few_times(monkeypatch, blobs):
+    X, c, d = blobs(30_000, 64, 6).astype(np.float32), 6, 64
+    monkeypatch.setattr(solver, "_MOST_GUESSED", c * d * d - 1)
+    fit = partial(cluster, X, init=X[:c], method="gmm", max_iter=3, threads=1)
+    fit()  # Compiles.
+    tracemalloc.start()
+    try:
+        size = fit().covariances.nbytes
+        copies = tracemalloc.get_traced_memory()[1] / size
+    finally:
+        tracemalloc.stop()
+    assert copies < 18  # There are 16 blocks, and the accelerator would hold 27.
