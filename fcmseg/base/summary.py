@@ -22,11 +22,18 @@ Summary = dict[str, Any]
 def checksum(summary: Mapping[str, Any]) -> str:
     """Covers what the summary says, however an editor has laid it out."""
     stated = {key: value for key, value in summary.items() if key != "checksum"}
-    return fingerprint([json.dumps(stated, sort_keys=True).encode()])
+    return fingerprint(map(str.encode, json.JSONEncoder(sort_keys=True).iterencode(stated)))
 
 
 def encode_summary(summary: Mapping[str, Any]) -> bytes:
     return json.dumps(summary, indent=2, allow_nan=False).encode() + b"\n"
+
+
+def write_summary(path: Path, summary: Mapping[str, Any]) -> None:
+    """Piece by piece: a mixture of many bands has millions of numbers."""
+    with path.open("w", encoding="ascii", newline="") as file:
+        json.dump(summary, file, indent=2, allow_nan=False)
+        file.write("\n")
 
 
 def read_summary(path: Path) -> Summary:
