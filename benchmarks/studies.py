@@ -62,7 +62,7 @@ def _pictures(bench: Bench, name: str, count: int) -> Path:
 
 def _large_report(bench: Bench) -> Iterator[Row]:
     originals, out = bench.scratch / "originals", bench.scratch / "copies"
-    command_cost([FCMSEG, *bench.photos(), "--save", "preview", "-o", originals, "--quiet"])
+    command_cost([FCMSEG, *bench.photos(), "--save", "preview", "-o", originals, "--quiet"], 1)
     summaries = itertools.cycle(sorted(originals.glob("*/summary.json")))
     for number, file in enumerate(itertools.islice(summaries, _LARGEST)):
         (folder := out / str(number)).mkdir(parents=True)
@@ -70,11 +70,11 @@ def _large_report(bench: Bench) -> Iterator[Row]:
         summary = json.loads(file.read_bytes()) | {"files": {"preview.json": str(number)}}
         (folder / file.name).write_text(json.dumps(summary | {"checksum": checksum(summary)}))
     command = [FCMSEG, "report", out, "--quiet"]
-    yield Row(f"The report of {_LARGEST:,} photos", duration(command_cost(command).seconds))
+    yield Row(f"The report of {_LARGEST:,} photos", duration(command_cost(command, 1).seconds))
     megabytes = (out / "report.html").stat().st_size / 1e6
     yield Row("Its size", f"{megabytes:.1f} MB", target="≤ 50 MB", met=megabytes <= 50)
     (out / "0" / "summary.json").unlink()
-    yield Row("The same, after one result changed", duration(command_cost(command).seconds))
+    yield Row("The same, after one result was removed", duration(command_cost(command, 1).seconds))
     yield Row("The same, with nothing changed", duration(command_cost(command).seconds))
 
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -66,7 +66,7 @@ class Roster:
                 seen = not failed or exists(task.path)
                 ledger.inputs[name] = {
                     "input": as_text(task.path.name),
-                    "folders": _trail(task.path.parent) if seen else "",
+                    "folders": _trail(absolute(task.path).parent) if seen else "",
                     "chosen": name in self.chosen,
                     "table": table,
                 }
@@ -118,7 +118,7 @@ def _lasting_names(
     for name, record in known.items():
         if not record["chosen"]:
             by_place[record["folders"], record["input"]].append(name)
-    claim(lambda i: by_place[_trail(paths[i].parent), as_text(paths[i].name)])
+    claim(lambda i: by_place[_trail(absolute(paths[i]).parent), as_text(paths[i].name)])
 
     stems = Counter(folded(stem(path)) for path in paths)
 
@@ -171,9 +171,10 @@ def _hashed(path: Path) -> str:
     return fingerprint([os.fsencode(path)])[:12]
 
 
+@lru_cache(maxsize=1024)
 def _trail(folder: Path) -> str:
-    """The hashes of the folders that lead to this one, from the outermost."""
-    return "/".join(map(_hashed, accumulate(map(Path, absolute(folder).parts), Path.joinpath)))
+    """The hashes of the folders that lead to an absolute one, from the outermost."""
+    return "/".join(map(_hashed, accumulate(map(Path, folder.parts), Path.joinpath)))
 
 
 def _lies_within(record: Record, folder: Path) -> bool:

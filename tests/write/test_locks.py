@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from fcmseg.write.locks import holding, locked
-from fcmseg.write.staging import stage, tidy, write_file
+from fcmseg.write.staging import commit_folder, stage, tidy, write_file
 
 ON_NFS = """
 import fcntl, os, stat, sys, time
@@ -113,3 +113,15 @@ def test_a_lock_file_that_was_replaced_meanwhile_does_not_count(here, monkeypatc
     with holding(file), ThreadPoolExecutor(1) as pool:
         assert not moves
         assert not pool.submit(lambda: holding(file, wait=False).__enter__()).result()
+
+
+def test_a_replacement_that_was_cut_short_is_completed(file_system, here, monkeypatch):
+    (staged := here / ".fcmseg-staging" / "dead").mkdir(parents=True)
+    for folder, content in ((here, "old"), (staged, "new")):
+        (folder / "map").write_text(content), (folder / "summary").write_text(content)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Path, "replace", lambda *_: sys.exit())
+        commit_folder(staged, here, (), "summary")
+    assert not (here / "summary").exists()
+    tidy(here)
+    assert [(here / name).read_text() for name in ("map", "summary")] == ["new", "new"]
