@@ -8,7 +8,7 @@ from typing import Any
 
 from fcmseg.base.errors import InputError, OutputError
 from fcmseg.base.fingerprints import fingerprint_path
-from fcmseg.base.summary import Summary, checksum, encode_summary, read_summary
+from fcmseg.base.summary import Summary, checksum, read_summary, write_summary
 from fcmseg.results.catalog import Naming
 from fcmseg.write.locks import locked
 from fcmseg.write.staging import commit_folder, commit_new_folder, explained, stage, tidy
@@ -56,7 +56,7 @@ class ResultFolder:
             files = {file.name: fingerprint_path(file) for file in sorted(staged.iterdir())}
             summary = {**summary, **self.origin, "files": files}
             summary["checksum"] = checksum(summary)
-            (staged / self.naming.summary_name).write_bytes(encode_summary(summary))
+            write_summary(staged / self.naming.summary_name, summary)
             if not commit_new_folder(staged, target := self.path.resolve()):
                 with locked(target):
                     commit_folder(staged, target, self._stale(staged), self.naming.summary_name)
