@@ -26,7 +26,8 @@ from fcmseg.spatial.regions import blurred
 
 BINS = 40
 TISSUE_GROUPS = (FLUID, GRAY, WHITE)
-_OUTLINE_MM = 1.2
+_OUTLINE_MM = 1.4
+_GENEROSITY = 2.0  # On the odds of being inside: to clip the brain is worse than to keep some dura.
 _FIT_MM = 3.0
 
 
@@ -53,6 +54,7 @@ class Cavity:
     priors: Array  # Of CSF, GM and WM.
     cerebral: Array  # The part of WM's prior that is the cerebrum's.
     ventricles: Array  # And the part of CSF's that is theirs.
+    is_outline: bool = True  # False where the user's mask or stripping stands instead.
 
 
 def find_cavity(head: Head, scan: CleanScan, blank: Mask | None) -> Cavity:
@@ -94,6 +96,6 @@ def _posterior_table(odds: Array, groups: Groups) -> Array:
 def _as_bytes(columns: Array, places: Array) -> Array:
     tiny = np.float32(1e-20)
     columns[2:5] *= 255 / (columns[1] + tiny)
-    columns[1] *= 255 / (columns[0] + tiny)
+    columns[1] *= 255 * _GENEROSITY / (columns[0] + (_GENEROSITY - 1) * columns[1] + tiny)
     columns[5:] *= 255 / (columns[5] + columns[6] + columns[7] + tiny)
     return np.rint(columns[1:], out=columns[1:])

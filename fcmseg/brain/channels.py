@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fcmseg.base.image import Array, Image, Scene
+from fcmseg.base.image import Array, Image, Mask, Scene
 from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.brain.atlas.anatomy import load_atlas
 from fcmseg.brain.atlas.pose import find_pose
@@ -19,7 +19,7 @@ from fcmseg.brain.rigid import Volume, register
 from fcmseg.brain.scan import Cleaning, CleanScan
 from fcmseg.brain.signal import Scale, background_of, unwrapped
 from fcmseg.brain.tissues import Tissues, unmix_with_atlas
-from fcmseg.spatial.regions import grown
+from fcmseg.spatial.regions import flooded, grown
 
 _STILL_MM = 0.3  # Less motion is within the fit's own error, and not worth the blur of resampling.
 _LEAST_INFORMATION, _LEAST_COVER = 0.06, 0.05
@@ -46,6 +46,9 @@ def with_channels(brain: Brain, scene: Scene, cleaning: Cleaning) -> Brain:
     records = [{"channel": number, **one.record} for number, one in enumerate(channels, 2)]
     notes = [_note(one["channel"], one["coverage"]) for one in records if one["coverage"] < 0.95]
     scan = brain.scan.joined([channel.scan for channel in channels])
+    scan = replace(
+        scan, region=replace(scan.region, inside=_without_bone(brain, channels, fractions))
+    )
     peaks = np.hstack([one.peaks for one in tissues])
     deviations = np.hstack([one.deviations for one in tissues])
     return replace(
@@ -61,6 +64,20 @@ def _further(scene: Scene) -> Iterator[Image]:
     for image in (scene.image, *scene.channels):
         for index in range(image is scene.image, image.channels):
             yield replace(image, data=image.data[..., index : index + 1])
+
+
+def _without_bone(brain: Brain, channels: list[_Channel], fractions: Array) -> Mask:
+    """Bone and fluid are both dark on a T1, so bright fluid draws a better outline."""
+    assert brain.cavity
+    region, inside = brain.scan.region, brain.scan.region.inside
+    if not brain.cavity.is_outline:
+        return inside
+    for channel in channels:
+        csf, gm, wm = channel.tissues.peaks[:, 0]
+        if csf > gm:
+            dark = (fractions[CSF] > 0.5) & (channel.scan.planes[0] < min(gm, wm))
+            inside = inside > flooded(dark | ~inside, ~region.inside)
+    return inside
 
 
 def _repeats(scan: CleanScan, fractions: Array) -> Array:
@@ -104,8 +121,8 @@ def _channel(
     peaks, deviations = pure_signals(samples, level, guide, steps=12)
     # Thick slices and resampling blur the edges. How far that strays from the first channel's
     # fractions counts as noise, so that a poor channel has little say.
-    squares = np.square(samples - peaks @ shares)
-    deviations = np.maximum(deviations, np.sqrt(np.average(squares, weights=level > 0)))
+    squares = np.square(samples - peaks @ shares)[level > 0]
+    deviations = np.maximum(deviations, np.sqrt(squares.mean()))
     gaps = region.inside > covered
     clean.planes[0][gaps] = peaks @ fractions[:, gaps]
     return _Channel(

@@ -11,13 +11,14 @@ from fcmseg.base.image import Image, Mask
 from fcmseg.brain.atlas.anatomy import load_atlas
 from fcmseg.brain.atlas.reading import BLANK, fit_table, learn_signals
 from fcmseg.brain.cavity import TISSUE_GROUPS, Cavity, Fit
+from fcmseg.brain.locate import Head
 from fcmseg.brain.scan import CleanScan
 from fcmseg.brain.tissues import Tissues
 from fcmseg.spatial.peaks import nearest
 
 _LEAST_PLANES, _LEAST_DEPTH = 3, 0.09  # Of the longest side: 15 mm in an adult.
 _LEAST_FIT = 0.11  # Poor clinical scans reach 0.18, and a neck or smooth noise up to 0.08.
-_MOST_STRAIN = 0.42  # Real heads need 0.2 to 0.3, and nested balls over 0.5.
+_USUAL_STRAIN, _MOST_STRAIN = 0.25, 0.48  # Huge ventricles need 0.4, and nested balls over 0.5.
 _LEAST_SEEN_ML, _LEAST_SHARE = 260, 0.08
 _ZOOMS = (0.7, 2.2)  # From the largest head to a preterm infant's.
 _MOST_CUT = 0.09  # 12 cm² in an adult.
@@ -48,10 +49,10 @@ def judge(image: Image, cavity: Cavity, scan: CleanScan, tissues: Tissues) -> di
     fit, zoom = _information(cavity.fit), head.warp.zoom
     seen = np.count_nonzero(cavity.inside) * math.prod(head.crop.spacing) * zoom**3 / 1000
     labels = nearest(scan.samples[within], tissues.peaks)
-    if fit < _LEAST_FIT:
-        cause = (
-            f"its signal does not follow the atlas's tissues (fit {fit:.2f}, under {_LEAST_FIT})"
-        )
+    # Bent far enough, the atlas follows anything a little.
+    least = _LEAST_FIT + max(strain - _USUAL_STRAIN, 0) / 2
+    if fit < least:
+        cause = f"its signal does not follow the atlas's tissues (fit {fit:.2f}, under {least:.2f})"
     elif strain > _MOST_STRAIN:
         cause = "the atlas fits it only when bent out of any brain's shape"
     elif seen < _LEAST_SEEN_ML:
@@ -63,6 +64,17 @@ def judge(image: Image, cavity: Cavity, scan: CleanScan, tissues: Tissues) -> di
     else:
         return {"atlas_fit": fit, "atlas_strain": strain}
     raise MaskNeededError(f"no human brain was found in it: {cause}. {_WAYS_ON}")
+
+
+def orientation_notes(image: Image, head: Head) -> list[str]:
+    """Anatomy shows front and top, but only a header can tell the sides apart."""
+    turn = head.from_world(image)
+    agrees = all(turn.diagonal()[1:] > 0.5 * np.linalg.norm(turn, axis=1)[1:])
+    fields = image.geometry.get("fields", {})
+    is_stated = any(fields.get(code, 1) for code in ("qform_code", "sform_code"))
+    if agrees and is_stated and image.affine is not None:
+        return []
+    return ["its orientation is missing or wrong, so the structures' left and right may be swapped"]
 
 
 def intracranial_volume(inside: Mask, shown: Mask, spacing: Sequence[float]) -> float | None:

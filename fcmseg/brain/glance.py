@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fcmseg.base.image import Array, Mask
+from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.brain.atlas.reading import BLANK, UNSEEN
 from fcmseg.brain.atlas.warp import Sample
 from fcmseg.brain.signal import DUST, Scale, usual_of
@@ -61,7 +62,13 @@ def binned(values: Array, edges: Array) -> Array:
     """Bins from 1, by way of a fine table, which is much faster than a search for each value."""
     steps = np.float32(1023 / max(edges[-1], 1e-6))
     table = (1 + np.searchsorted(edges, (np.arange(1025) + 0.5) / steps)).astype(np.uint8)
-    return table[(values * steps).clip(0, 1024).astype(np.int16)]
+    bins = np.empty(values.shape, np.uint8)
+
+    def fill(some: slice) -> None:
+        table.take((values[some] * steps).astype(np.intp), mode="clip", out=bins[some])
+
+    map_blocks(fill, blocks(len(values), 4))
+    return bins
 
 
 def _among_others(mask: Mask) -> Mask:

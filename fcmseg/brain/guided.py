@@ -8,7 +8,7 @@ from fcmseg.base.image import Array, Mask, Scene
 from fcmseg.brain.atlas.anatomy import CAVITY, CORTEX, FLUID, VENTRICLES, WHITE, Level, load_atlas
 from fcmseg.brain.cavity import Cavity, find_cavity
 from fcmseg.brain.channels import with_channels
-from fcmseg.brain.checks import check_depth, intracranial_volume, judge
+from fcmseg.brain.checks import check_depth, intracranial_volume, judge, orientation_notes
 from fcmseg.brain.coverage import blank_part, filled_part, without_ripples
 from fcmseg.brain.found import Brain
 from fcmseg.brain.guide import GM, Guide, GuidedClasses, pure_signals
@@ -49,19 +49,19 @@ def find_guided(scene: Scene, cleaning: Cleaning) -> Brain:
     peaks, deviations = pure_signals(clean.samples[:, 0], level, guide, steps=12)
     tissues = Tissues(peaks[:, None], deviations[:, None])
     quality = judge(image, cavity, clean, tissues)
+    notes = orientation_notes(image, cavity.fit.head)
     if image.unit == "mm" and not seen.stripped and scene.mask is None:
-        whole = (
-            cavity.inside
-            if scene.exclude is None
-            else cavity.inside | crop.take(scene.exclude) & seen.near
-        )
-        quality["intracranial_volume_ml"] = intracranial_volume(whole, shown, crop.spacing)
-
-    notes = []
+        hidden = False if scene.exclude is None else crop.take(scene.exclude) & seen.near
+        if volume := intracranial_volume(cavity.inside | hidden, shown, crop.spacing):
+            quality["intracranial_volume_ml"] = volume
+        else:
+            notes.append("it does not cover the whole of the skull's cavity: volumes may be low")
     if not seen.stripped or _holds_more_than_brain(clean, cavity, tissues):
         inside = cavity.inside
         if scene.mask is not None:
             notes.append("the mask holds bone or scalp, which were left out")
+    else:
+        cavity = replace(cavity, is_outline=False)
     clean = replace(clean, region=replace(region, inside=inside), levelness=level)
     return with_channels(Brain(crop, clean, tissues, cavity, notes, quality), scene, cleaning)
 

@@ -13,7 +13,7 @@ from fcmseg.spatial.tiles import bounding_box
 
 # On FLAIR: the excess over GM, as a share of GM's over CSF. A lesion needs a core, and ends where
 # the excess falls to that of bright cortex, or lower amid much lesion.
-_CORE, _EDGE, _AMID, _RAMP = 0.3, 0.18, 0.2, 0.06
+_CORE, _EDGE, _AMID, _RAMP = 0.34, 0.21, 0.3, 0.06
 # On other scans: the way from WM to GM, and how many of WM's deviations that must be at least.
 _TOWARD_GRAY, _DEVIATIONS = 0.8, 3.0
 _THICK_MM, _THICK = 1.2, 0.6

@@ -101,12 +101,18 @@ def find_head(
         )
 
     near = _priors(atlas.medium, warp, sample, [CAVITY])[0] > 0.002
-    near = grown(np.pad(near, 1), [2 * stripped] * 3)  # Some tools keep much fluid.
+    # Some tools that strip a brain keep much fluid.
+    near = grown(np.pad(near, 1), [2 * stripped] * 3)
     voxels = [np.arange(n) * step for n, step in zip(crop.shape, crop.spacing, strict=True)]
     nodes = [_nearest(axis, places) for axis, places in zip(axes, voxels, strict=True)]
+    spans = zip(nodes, bounding_box(near), bounding_box(crop.view(filled)), strict=True)
     box = tuple(
-        slice(*np.searchsorted(node, [side.start, side.stop]).tolist())
-        for node, side in zip(nodes, bounding_box(near), strict=True)
+        slice(
+            *np.searchsorted(node, [side.start, side.stop])
+            .clip(max(full.start - 2, 0), full.stop + 2)
+            .tolist()
+        )
+        for node, side, full in spans
     )
     for axis, (node, side) in enumerate(zip(nodes, box, strict=True)):
         near = near.take(node[side], axis)

@@ -84,9 +84,9 @@ class Cleaning:
         planes, scales, stripes = np.empty((len(values), *inside.shape), np.float32), [], []
         for channel, background, plane in zip(values, backgrounds, planes, strict=True):
             scales.append(Scale.of(channel[grid.points][region.say > 0], background))
-            plane[:] = scales[-1].signal(channel, inside)
-            stripes.append(slice_gains(plane, inside, spacing) if self.bias else np.float32(1))
-            plane /= stripes[-1]
+            signal = scales[-1].signal(channel, inside)
+            stripes.append(slice_gains(signal, inside, spacing) if self.bias else np.float32(1))
+            np.divide(signal, stripes[-1], out=plane)
 
         # Noise is even across the scan only until the bias is divided out, so it goes first.
         noise = estimate_noise(planes, inside, spacing)

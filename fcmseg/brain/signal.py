@@ -7,8 +7,10 @@ import numpy as np
 
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Mask
+from fcmseg.base.parallel import blocks, map_blocks
 
 _STEPS = 4096 * math.sqrt(2)  # To the unit. Irrational, so that no whole value lands on a tie.
+_BLOCK = 1 << 16
 DUST = 0.02  # Of the usual signal.
 
 
@@ -54,11 +56,15 @@ class Scale:
     def signal(self, values: Array, inside: Mask) -> Array:
         """float32 in fine steps, which hide the rounding of any factor that the scan was given."""
         steps = np.zeros(values.shape, np.float32)
-        for source, target, known in zip(values, steps, inside, strict=True):
-            exact = np.subtract(source, self.zero, dtype=np.float64) * (_STEPS / self.unit)
+
+        def fill(some: slice) -> None:
+            exact = np.subtract(values[some], self.zero, dtype=np.float64) * (_STEPS / self.unit)
             exact = exact.clip(-_STEPS, round(self.ceiling * _STEPS))
-            np.rint(exact, out=target, where=known, casting="same_kind")
-        return np.multiply(steps, np.float32(1 / _STEPS), out=steps)
+            np.rint(exact, out=steps[some], where=inside[some], casting="same_kind")
+            steps[some] *= np.float32(1 / _STEPS)
+
+        map_blocks(fill, blocks(len(values), max(_BLOCK // values[0].size, 1)))
+        return steps
 
 
 def unwrapped(scan: Array) -> Array:

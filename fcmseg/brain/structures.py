@@ -3,7 +3,7 @@
 import numpy as np
 
 from fcmseg.base.image import Array
-from fcmseg.brain.atlas.anatomy import CLASSES, FLUID, GRAY, PARTS, WHITE, load_atlas
+from fcmseg.brain.atlas.anatomy import CLASSES, FLUID, GRAY, PARTS, STEM, WHITE, load_atlas
 from fcmseg.brain.atlas.reading import UNSEEN, class_odds, learn_signals
 from fcmseg.brain.cavity import BINS, Fit
 
@@ -40,7 +40,7 @@ _BORDERS = {
     "lateral ventricle": ("cerebral white matter", "caudate"),
     "outer CSF": ("cerebral cortex", "cerebellar cortex", "brain stem"),
     "cerebral cortex": ("cerebral white matter",),
-    "cerebellar cortex": ("cerebellar white matter", "brain stem", "fourth ventricle"),
+    "cerebellar cortex": ("cerebellar white matter", "fourth ventricle"),
     "cerebral white matter": ("cerebral cortex", "putamen", "caudate", "lateral ventricle"),
     "cerebellar white matter": ("cerebellar cortex",),
 }
@@ -49,7 +49,7 @@ _BORROWED = 0.02
 
 def find_structures(fit: Fit, labels: Array, mirrored: bool) -> Array:
     """FreeSurfer's numbers for posed tissue labels. `mirrored`: the atlas's right is the left."""
-    level, tissues = load_atlas().fine, (FLUID, GRAY, WHITE)
+    level, tissues = load_atlas().fine, (FLUID, (*GRAY, *STEM, "choroid plexus"), WHITE)
     odds = class_odds(learn_signals(fit.meetings, level.shares(PARTS)), PARTS)
     width = max(map(len, tissues))
     table = np.zeros((3, BINS, len(level.mixtures), width), np.float32)

@@ -18,7 +18,8 @@ TISSUES = ("CSF", "GM", "WM")
 # White matter meets fluid too, but that mixture looks like gray matter, and allowing it everywhere
 # costs more cortex than it gains.
 _TOUCHING = ((0, 1), (1, 2))
-_ATLAS_WEIGHT, _PARTS_SAY, _FAINT_SAY = 0.7, 0.2, 0.7
+_ATLAS_WEIGHTS = (0.3, 0.55), (0.7, 2.0)  # By how far GM and WM overlap.
+_PARTS_SAY, _FAINT_SAY, _EDGE_SAY = 0.2, 0.7, 0.75
 _CLEAR, _UNCLEAR = 0.15, 0.3  # WM's deviation over the gap between the two most alike tissues.
 _NO_GRAY, _SOME_VENTRICLE = 0.2 * 255, 0.02 * 255
 
@@ -38,6 +39,11 @@ class Tissues:
         if gm == wm:
             return None
         return "flair" if csf < 0.7 * wm else "pd" if csf < 1.3 * gm else "t2"
+
+    def overlap(self) -> float:
+        """WM's deviation over its distance from GM."""
+        _, gm, wm = self.peaks / self.deviations[2]
+        return 1 / max(float(np.linalg.norm(gm - wm)), 1e-9)
 
     def doubt(self) -> float:
         """From 0 to 1, how badly the signals alone tell the tissues and their mixtures apart."""
@@ -74,7 +80,8 @@ def unmix_with_atlas(
     is gray matter, or that the rim of a ventricle is not.
     """
     doubt, inside = tissues.doubt(), scan.region.inside
-    priors = given or (Priors(cavity.priors, doubt * _ATLAS_WEIGHT) if doubt else None)
+    weight = doubt * float(np.interp(tissues.overlap(), *_ATLAS_WEIGHTS))
+    priors = given or (Priors(cavity.priors, weight) if doubt else None)
     fractions = unmix(scan, tissues, priors, smoothing)
 
     _lean_on_parts(fractions, scan, tissues, cavity)
@@ -91,25 +98,26 @@ def _lean_on_parts(fractions: Array, scan: CleanScan, tissues: Tissues, cavity: 
     """
     region, doubt, (csf, gm, _) = scan.region, tissues.doubt(), tissues.peaks[:, 0]
     within = doubt * (_FAINT_SAY if tissues.fluid_is_faint(scan.noise) else _PARTS_SAY)
-    at_edge = 1.0 if csf > gm else doubt
-    if at_edge:
-        steps = np.ceil(1 / np.array(region.spacing) - 0.3).astype(int).tolist()
-        says = np.array([0, within, max(within, at_edge)], np.float32)
-        zones = region.inside * (np.uint8(1) + grown(~region.inside, steps))
-        _blend(
-            fractions.reshape(3, -1),
-            says,
-            zones.ravel(),
-            cavity.fluid.ravel(),
-            cavity.white.ravel(),
-        )
+    if not (doubt or csf > gm):
+        return
+    at_edge = max(within, 1.0 if csf > gm else doubt * _EDGE_SAY * cavity.is_outline)
+    steps = np.ceil(1 / np.array(region.spacing) - 0.3).astype(int).tolist()
+    edge = grown(~region.inside, steps)
+    # The brain stem has a signal of its own, and so have vessels under gadolinium.
+    apart = scan.planes[0] > tissues.peaks[:, 0].max() + 2.5 * tissues.deviations[2, 0]
+    apart |= cavity.priors[2] - cavity.cerebral > 127
+    says = np.full(edge.shape, round(255 * within), np.uint8)
+    says[edge] = round(255 * at_edge)
+    says[apart] = round(255 * max(within, doubt))
+    says *= region.inside
+    _blend(fractions.reshape(3, -1), says.ravel(), cavity.fluid.ravel(), cavity.white.ravel())
 
 
 @kernel
-def _blend(fractions: Array, says: Array, zones: Array, fluid: Array, white: Array) -> None:
+def _blend(fractions: Array, says: Array, fluid: Array, white: Array) -> None:
     byte, one = np.float32(1 / 255), np.float32(1)
-    for i in range(len(zones)):
-        share, csf = says[zones[i]], fluid[i] * byte
+    for i in range(len(says)):
+        share, csf = says[i] * byte, fluid[i] * byte
         wm = min(white[i] * byte, one - csf)
         fractions[0, i] += share * (csf - fractions[0, i])
         fractions[1, i] += share * (one - csf - wm - fractions[1, i])

@@ -2,24 +2,36 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from fcmseg.base.image import Array, Mask
 from fcmseg.base.jit import kernel
+from fcmseg.base.parallel import blocks, map_blocks
+
+_PLANES = 4
 
 
 def blurred(volume: Array, spacing: Sequence[float], width: float) -> Array:
     """Nearly a Gaussian blur of this standard deviation, as float32. Meant for a few elements."""
-    volume = np.array(volume, np.float32, order="C")
-    for axis, step in enumerate(spacing):
-        variance = (width / step) ** 2
-        passes = math.ceil(variance / 0.6)
-        lines = volume.reshape(math.prod(volume.shape[:axis]), -1)
-        stride, scratch = math.prod(volume.shape[axis + 1 :]), np.empty_like(lines[0])
-        if volume.shape[axis] > 1:
-            _blur(lines, stride, np.float32(variance / passes / 2), passes, scratch)
-    return volume
+    variances, out = np.square(width / np.array(spacing)), np.empty(volume.shape, np.float32)
+
+    def blur(source: Array, axes: range, part: tuple[slice, ...]) -> None:
+        block = np.array(source[part], np.float32, order="C")
+        for axis in axes:
+            passes = math.ceil(variances[axis] / 0.6)
+            lines = block.reshape(math.prod(block.shape[:axis]), -1)
+            stride, weight = math.prod(block.shape[axis + 1 :]), variances[axis] / passes / 2
+            _blur(lines, stride, np.float32(weight), passes, np.empty_like(lines[0]))
+        out[part] = block
+
+    # A few planes at a time fit the cache.
+    planes = [(some,) for some in blocks(volume.shape[0], _PLANES)]
+    map_blocks(partial(blur, volume, range(1, volume.ndim)), planes)
+    planes_across = [(slice(None), some) for some in blocks(volume.shape[1], _PLANES)]
+    map_blocks(partial(blur, out, range(1)), planes_across)
+    return out
 
 
 def grown(mask: Mask, steps: Sequence[int]) -> Mask:

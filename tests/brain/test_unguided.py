@@ -158,5 +158,5 @@ def test_what_a_further_channel_does_not_cover_is_left_out():
 
 
 def test_the_atlas_does_not_take_it_for_a_human_brain():
-    with pytest.raises(InputError, match=r"bent out of.*--no-atlas"):
+    with pytest.raises(InputError, match=r"no human brain.*--no-atlas"):
         fcmseg.segment(nifti(scan()))

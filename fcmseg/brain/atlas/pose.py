@@ -12,9 +12,10 @@ from fcmseg.brain.atlas.warp import Sample
 
 # The middle one of the three extents, and the height of the top, of the atlas's brain and head.
 _SIZES_MM = ((142, 68), (190, 82))
+_SLAB, _SHIFTS_MM = 0.65, (-45.0, -22.0, 22.0, 45.0)
 _PITCHES = (-0.3, 0.3)
-# How many poses go on, with how many points and steps, and how far they may stretch unevenly.
-_ROUNDS = ((192, 1000, 4, 0.01), (24, 2500, 8, 0.02), (4, 8000, 8, 0.04))
+# The share of the starts that go on, their points and steps, and how unevenly they may stretch.
+_ROUNDS = ((1, 1000, 4, 0.01), (1 / 12, 2500, 8, 0.02), (1 / 72, 8000, 8, 0.04))
 _FINAL = (20_000, 6, 0.05)
 _INDEPENDENT = 400  # Neighbors err alike, so any number of points count as this many.
 _ZOOM_STEP = 0.08
@@ -44,16 +45,21 @@ def find_pose(atlas: Atlas, sample: Sample, solid: Mask) -> Array:
         poses, fits = map(np.concatenate, zip(*parts, strict=True))
         return poses[np.argsort(-fits, kind="stable")]
 
-    for kept, *effort in _ROUNDS:
-        poses = improve(atlas.coarse, poses[:kept], *effort)  # type: ignore[arg-type]
-    return improve(atlas.medium, poses[:1], *_FINAL)[0]
+    total = len(poses)
+    for share, count, steps, give in _ROUNDS:
+        poses = improve(atlas.coarse, poses[: round(share * total)], count, steps, give)
+    return improve(atlas.medium, poses[: total // 144], *_FINAL)[0]
 
 
 def _starts(solid: Array) -> Array:
     """Each way to lay the axes on the atlas's, nodding either way, as a brain and as a head."""
     solid = solid[:, :: 1 + solid.shape[1] // 3000].astype(float)
     low, high = np.quantile(solid, [0.002, 0.998], axis=1)
-    middle_extent = max(np.median(high - low), 1e-6)
+    extents = np.maximum(high - low, 1e-6)
+    sizes = [(extent / np.median(extents), top) for extent, top in _SIZES_MM]
+    shifts: tuple[float, ...] = ()
+    if extents.min() < _SLAB * np.median(extents):  # It may be from anywhere, and hides its size.
+        sizes, shifts = [*sizes, (1.0, _SIZES_MM[1][1])], _SHIFTS_MM
     found = []
     for order, signs, pitch in itertools.product(
         itertools.permutations(range(3)), itertools.product((1, -1), repeat=2), _PITCHES
@@ -62,13 +68,13 @@ def _starts(solid: Array) -> Array:
         turn = np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]])
         turn = turn @ (np.eye(3)[list(order)] * np.array([1, *signs])[:, None])
         turned = turn @ solid
-        for extent, top in _SIZES_MM:
-            zoom = extent / middle_extent
-            # A slab is centered. A head on a neck is hung from its top.
-            summit = turned[2].max()
-            crown = turned[:, turned[2] > summit - 110 / zoom].mean(axis=1)
-            crown[2] = summit - top / zoom
-            found += [zoom * np.column_stack([turn, -at]) for at in (turned.mean(axis=1), crown)]
+        summit, middle = turned[2].max(), turned.mean(axis=1)
+        for zoom, top in sizes:
+            # A head on a neck is hung from its top, which may also be a cut through the brain.
+            crown = turned[:2, turned[2] > summit - 110 / zoom].mean(axis=1)
+            centers = [middle, *(np.r_[crown, summit - height / zoom] for height in (top, 0))]
+            centers += [middle + turn[:, extents.argmin()] * shift / zoom for shift in shifts]
+            found += [zoom * np.column_stack([turn, -center]) for center in centers]
     return np.array(found)
 
 
