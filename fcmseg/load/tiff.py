@@ -79,7 +79,7 @@ def as_image(
     spacing, unit, geometry, notes = placement(tiff, page, flavor, axes)
     used = data if data.dtype == np.uint8 else in_use(data, bands)
     valid = declared_valid(tiff, page, used, read_mask)
-    if flavor == "geo" and valid is None:
+    if flavor in ("geo", "plain") and valid is None:
         valid, padding_notes = unpadded(used)
         notes += padding_notes
     data, space, has_alpha = as_declared(data, page, flavor)

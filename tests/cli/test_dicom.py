@@ -85,8 +85,9 @@ def test_a_table_names_folders_and_series(command):
 
 
 def test_the_files_of_a_series_are_one_input_which_is_saved_inside_the_mask(command):
-    files = write_series("Testcase", 2, VOXELS)
+    files = write_series("Testcase", 1, VOXELS[..., :3]) + write_series("Testcase", 2, VOXELS)
     command(*files, "--save", "input")
+    assert results() == ["series-2"]
     whole = nibabel.load("out/series-2/input.nii.gz")
     assert np.array_equal(nibabel.as_closest_canonical(whole).dataobj, VOXELS)
     inside = np.indices(whole.shape)[2] > 4
@@ -100,3 +101,11 @@ def test_results_may_lie_among_the_files(command):
         file.rename(f"{file.name[-12:]}.dcm")
     assert command(".", "-o", ".").exit_code == 0
     assert "already done" in command(".", "-o", ".").stderr
+
+
+def test_a_shared_run_with_wrong_paths_names_nobody(command):
+    write_series("Testcase A", 2, VOXELS), write_series("Testcase B", 2, VOXELS + 9, seed="b")
+    Path("Testcase C.zip").write_bytes(b"PK")
+    wrong = ["Testcase A/series-9", "Testcase C.zip", "Testcase D/series-3"]
+    run = command("Testcase A", "Testcase B", *wrong, "--shared")
+    assert run.stderr.count("error:") == 3 and results() == ["series-2", "series-2_2"]

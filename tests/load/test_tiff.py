@@ -109,6 +109,11 @@ def test_imagej_calibration_is_applied(offset, slope, shown):
     assert image.data.ravel().tolist() == shown
 
 
+def test_padding_is_left_out_of_a_scene_that_has_lost_its_tags():
+    image = load_image(tiff(np.where(GRAY > 50, GRAY, np.float32(-9999))))
+    assert np.array_equal(image.valid, GRAY > 50) and "-9999" in image.notes[0]
+
+
 def test_ome_sizes_in_mixed_units():
     sizes = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5, "PhysicalSizeZ": 300}
     metadata = {"axes": "ZYX", **sizes, "PhysicalSizeZUnit": "nm"}

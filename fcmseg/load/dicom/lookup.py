@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,7 +24,13 @@ _MOST_LISTED = 12
 
 def with_series(files: Sequence[Path], given: Sequence[Path]) -> list[Path]:
     """A run's inputs: the `files` that were found for what was `given`, and the series in that."""
-    within = {place: series_in(place) for place in given}
+    within: dict[Path, list[Path]] = {}
+    slices = {path for path in given if _is_slice(path)}
+    if len(slices) > 1:  # As from *.dcm, which also catches the localizer's.
+        for folder in sorted({path.parent for path in slices}):
+            own = {path for path in slices if path.parent == folder}
+            within |= dict.fromkeys(own, _structural_in(folder, own))
+    within = {place: within[place] if place in within else series_in(place) for place in given}
     series = {os.path.realpath(one): one for found in within.values() for one in found}
     # A disc comes with a viewer, whose icons and previews are no inputs.
     discs = {
@@ -57,11 +63,17 @@ def series_in(place: StrPath) -> list[Path]:
     return found or [place / SERIES]
 
 
-def _structural_in(place: Path) -> list[Path]:
+def _is_slice(path: Path) -> bool:
+    return path.is_file() and not is_zip_name(path) and is_dicom(path)
+
+
+def _structural_in(place: Path, only: Collection[Path] = ()) -> list[Path]:
+    """`only` narrows it to the series that these files belong to."""
     try:
         every = sorted_into_series(files_in(place))
     except FcmsegError:
         return [place / SERIES]
+    every = [one for one in every if not only or any(file.path in only for file in one.files)]
     structural = [one.path for one in every if not one.other_kind]
     if every and not structural:
         return [place / SERIES]
@@ -85,7 +97,7 @@ def find_series(path: StrPath) -> tuple[Series, tuple[str, ...]]:
     """The series of this name or file, or the only structural one there; and notes on the rest."""
     path = Path(path)
     place, name = (path.parent, path.name) if is_series(path) else (path, SERIES)
-    is_slice = place.is_file() and not is_zip_name(place)
+    is_slice = _is_slice(place)
     every = sorted_into_series(files_in(place.parent if is_slice else place))
     if not every:
         kind = "this folder" if place.is_dir() else "it"
