@@ -22,7 +22,7 @@ from benchmarks.harness import Bench, Row, floor_row, speed_row
 from benchmarks.kernel import lloyd, ours
 
 TITLE = "Wide data"
-C, QUICK_TOL = 100, 0.05
+C, QUICK_TOL = 100, 0.2
 RELEASED_M, RELEASED_OBJECTIVE = 1.0625, 68_788.8
 
 

@@ -4,48 +4,49 @@ Many overlapping clusters drift for hundreds of passes. A batch shows the way ne
 the points, and its noise shakes the centers out of shallow minima.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from fcmseg.base.image import Array
 from fcmseg.engine.clusters import Clusters
 from fcmseg.engine.kernel import MASS, OBJECTIVE, SHIFT
-from fcmseg.engine.points import RowPoints
+from fcmseg.engine.points import Points, RowPoints
 from fcmseg.engine.updates import objective_on, sum_up
 
 _ROWS_A_CLUSTER = 80  # In a batch.
-_STEPS, _CALM_STEPS = 64, 44
+_STEPS, _HURRIED_STEPS = 64, 16
+_CALMING = 0.7  # The last share of the steps shrinks, so that their noise dies down.
 _MOMENTUM = 0.9
-_DRIFTS = 1e-4  # The share of the objective that a second pass still gains.
+_DRIFTS = 1e-4  # The share of the objective that a pass still gains.
 _TINY = np.finfo(np.float64).tiny
 
 
-def roam(points: RowPoints, start: Clusters, seed: int) -> Clusters:
-    """Round clusters that are nearer to a minimum than `start`."""
+def roam(points: RowPoints, sample: Points, start: Clusters, seed: int, hurries: bool) -> Clusters:
+    """Round clusters that are nearer to a minimum than `start`, which was fitted to `sample`.
+
+    In a hurry, it takes few steps and spends no pass on seeing whether they are needed.
+    """
     batches = _batches(points, points.count // (_ROWS_A_CLUSTER * start.c), seed)
     if len(batches) < 4:
         return start
-    sums = sum_up(points, start)
-    start = Clusters(m=start.m, centers=start.centers + _steps(sums, sums[:, MASS]))
-    sums = sum_up(points, start)
-    steps = _steps(sums, sums[:, MASS])
-    plain = replace(start, centers=start.centers + steps)
-    if (steps * sums[:, SHIFT:]).sum() < _DRIFTS * sums[0, OBJECTIVE]:
-        return plain
+    for _ in range(0 if hurries else 2):
+        sums = sum_up(points, start)
+        steps = _steps(sums, sums[:, MASS])
+        start = Clusters(m=start.m, centers=start.centers + steps)
+        if (steps * sums[:, SHIFT:]).sum() < _DRIFTS * sums[0, OBJECTIVE]:
+            return start
 
-    usual_masses = sums[:, MASS] / len(batches)
-    centers, velocity = plain.centers, np.zeros_like(steps)
-    for step in range(_STEPS):
-        own = sum_up(batches[step % len(batches)], replace(start, centers=centers))
-        usual_masses += (own[:, MASS] - usual_masses) / len(batches)
+    count = _HURRIED_STEPS if hurries else _STEPS
+    usual_masses = sum_up(sample, start)[:, MASS] / len(batches)
+    found, velocity = start, np.zeros_like(start.centers)
+    for step in range(count):
+        sums = sum_up(batches[step % len(batches)], found)
+        usual_masses += (sums[:, MASS] - usual_masses) / len(batches)
         # A batch that lacks a small cluster's points must not carry its center off.
-        steps = _steps(own, np.maximum(own[:, MASS], usual_masses))
-        rate = min((_STEPS - step) / _CALM_STEPS, 1)  # Toward the end the noise must die down.
-        velocity = _MOMENTUM * velocity + rate * steps
-        centers = centers + rate * steps + _MOMENTUM * velocity
-    found = replace(start, centers=centers)
-    return min(plain, found, key=lambda clusters: objective_on(batches[0], clusters))
+        steps = _steps(sums, np.maximum(sums[:, MASS], usual_masses))
+        steps *= min((1 - step / count) / _CALMING, 1)
+        velocity = _MOMENTUM * velocity + steps
+        found = Clusters(m=start.m, centers=found.centers + steps + _MOMENTUM * velocity)
+    return min(start, found, key=lambda clusters: objective_on(batches[-1], clusters))
 
 
 def _steps(sums: Array, masses: Array) -> Array:

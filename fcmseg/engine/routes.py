@@ -123,6 +123,10 @@ class Search:
         parted = solve(points, heap, Schedule(_ROUGH_TOL, 2 * c, schedule.free))
         return cls([points], [parted.centers], schedule)
 
+    @property
+    def _hurries(self) -> bool:
+        return self.schedule.tol > _ROUGH_TOL
+
     def sketch(self, m: float) -> Model:
         return self._fuzzy_rivals(m)[0]
 
@@ -147,10 +151,9 @@ class Search:
     def _approach(self, best: Clusters) -> Clusters:
         """Take the winner as far as it goes before the passes over all the points."""
         stage, points = self.stages[1], self.stages[-1]
-        drifts = best.traits.is_plain and is_dear(points, best.c, _BATCHED_WORK)
-        if drifts and self.schedule.tol < _ROUGH_TOL:
+        if best.traits.is_plain and is_dear(points, best.c, _BATCHED_WORK):
             rows = stage if isinstance(stage, RowPoints) else stage.gathered(best.c)
-            return roam(rows, best, self.seed)
+            return roam(rows, self.stages[0], best, self.seed, self._hurries)
         if stage is points:
             return best
         return solve(stage, best, Schedule(_ROUGH_TOL / 10, 100, self.schedule.free))
@@ -170,7 +173,7 @@ class Search:
         sample = cast(RowPoints, self.stages[0])
         search = replace(self, grain=grain_of(sample, self.starts[0]))
         first = search._settled(Clusters(m=1, centers=self.starts[0]))
-        best, *failed = after_swaps(sample, first, search._settled)
+        best, *failed = after_swaps(sample, first, search._settled, only_sure=self._hurries)
         bar = best.objective * (1 + _CLEAR_LOSS / best.c)
         if not keeps_rivals and all(
             f.objective > bar or search._are_alike(f, best) for f in failed

@@ -117,12 +117,13 @@ def _measure(
         count += weight > 0
         summed += weight
         for k in range(d):
-            value = np.float64(X[i, k])
-            offset = value - X[first, k]
+            offset = np.float64(X[i, k]) - X[first, k]
             mean[k] += weight * offset
             squares[k] += weight * offset * offset
-            low[k] = value if weight > 0 and value < low[k] else low[k]
-            high[k] = value if weight > 0 and value > high[k] else high[k]
+        for k in range(d if weight > 0 else 0):  # A loop apart, without branches, vectorizes.
+            value, lowest, highest = np.float64(X[i, k]), low[k], high[k]
+            low[k] = value if value < lowest else lowest
+            high[k] = value if value > highest else highest
     for k in range(d):
         shift = mean[k] / summed if summed > 0 else 0.0
         squares[k] = abs(squares[k] - shift * mean[k])

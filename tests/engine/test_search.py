@@ -92,15 +92,16 @@ def topics():
 def test_batches_go_further_than_as_many_passes(topics, m):
     points, start = as_points(topics, clusters=20), topics[:20].astype(np.float64)
     passes = cluster(topics, init=start, m=m, tol=0, max_iter=8)
-    assert objective_on(points, batches.roam(points, Clusters(m=m, centers=start), 0)) < (
-        passes.objective
-    )
+    found = batches.roam(points, points, Clusters(m=m, centers=start), 0, hurries=False)
+    assert objective_on(points, found) < passes.objective
 
 
-def test_batches_keep_a_tiny_far_cluster(topics):
+@pytest.mark.parametrize("hurries", [False, True])
+def test_batches_keep_a_tiny_far_cluster(topics, hurries):
     X = np.vstack([topics, np.full((2, 48), 60, np.float32)])
     start = Clusters(m=1.1, centers=X[[*range(19), -1]].astype(np.float64))
-    found = batches.roam(as_points(X, clusters=20), start, 0)
+    points = as_points(X, clusters=20)
+    found = batches.roam(points, points.sample(2048, 0), start, 0, hurries)
     assert np.abs(found.centers[-1] - 60).max() < 1
 
 
