@@ -16,7 +16,7 @@ from fcmseg.engine.clusters import Clusters
 from fcmseg.engine.kernel import COST, MASS, OBJECTIVE, SHIFT, TWO_NEAREST
 from fcmseg.engine.points import Block, Points, RowPoints
 
-_SPARSE_WORK = 400  # Clusters times features. Below it, one fused pass is faster.
+_SPARSE_WORK = 600  # Clusters times features. Below it, one fused pass is faster.
 _MOST_DOUBTFUL = 0.8  # Beyond this share of a block, picking rows out costs more than it saves.
 _BYTES_A_POINT = 16
 

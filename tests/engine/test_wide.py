@@ -81,7 +81,7 @@ def test_any_thread_count_gives_the_same_bytes(m):
     assert one.tobytes() == three.tobytes()
 
 
-@pytest.mark.parametrize(("d", "c"), [(2, 80), (40, 16)])
+@pytest.mark.parametrize(("d", "c"), [(2, 100), (40, 16)])
 def test_bounds_skip_points_and_change_no_byte(monkeypatch, d, c):
     X, _, weights = case(6000, d, c, np.float32, apart=1)
     X, examined, mapper = X.round(1), [], Clusters.mapper
