@@ -96,7 +96,7 @@ def _tabulate(profile: bytes) -> Callable[[Array], Array] | None:
 
 def _little_cms(pixels: Array, space: Space, profile: bytes, target: str) -> Array:
     flags: int = imagecodecs.CMS.FLAGS.BLACKPOINTCOMPENSATION
-    if space == "lab" or (space != "cmyk" and pixels.dtype != np.uint8):
+    if space in ("lab", "gray") or (space == "rgb" and pixels.dtype != np.uint8):
         flags |= imagecodecs.CMS.FLAGS.NOOPTIMIZE  # Its coarse table errs by ten 8-bit levels.
     return imagecodecs.cms_transform(
         pixels[..., 0] if space == "gray" else pixels,

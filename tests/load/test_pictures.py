@@ -110,8 +110,9 @@ def test_conversion_keeps_16_bits(side):
 
 def test_a_gray_profile_is_converted():
     linear = imagecodecs.cms_profile("gray", gamma=1.0)
-    image = load_image(encode(RGB[..., 0], "PNG", icc_profile=linear))
-    assert error(image, srgb_encode(RGB[..., :1] / 255) * 255) < 0.5
+    levels = np.arange(256, dtype=np.uint8).reshape(16, 16)
+    image = load_image(encode(levels, "PNG", icc_profile=linear))
+    assert np.abs(image.data[..., 0] - srgb_encode(levels / 255) * 255).max() < 0.6
 
 
 def test_srgb_profiles_and_leftover_profiles_change_nothing():
