@@ -145,8 +145,12 @@ class RowPoints(Points):
         dtype = np.dtype(np.float32 if narrow else np.float64)
         return cls(len(X), X.shape[1], dtype, X.__getitem__, weights, clusters)
 
+    def gathered(self, clusters: int) -> "RowPoints":
+        _, X, weights = self.block(slice(0, self.count))  # No copy of what is in memory.
+        return RowPoints.over(X, weights if len(weights) else None, clusters=clusters)
+
     def subset(self, chosen: Array) -> "RowPoints":
-        """The rows with these rising numbers, under the survey of them all."""
+        """The rows with these rising numbers, under the survey of them all. For rows in memory."""
 
         def read(rows: slice) -> Array:
             own = chosen[rows]

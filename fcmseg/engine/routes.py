@@ -103,7 +103,8 @@ class Search:
         if points.count <= 3 * size and not isinstance(points, RowPoints):
             points = points.gathered(c)
         stages = [points]
-        if points.count > 3 * size * _SAMPLE_GROWTH:
+        spare = 1.5 if is_dear(points, c, _BATCHED_WORK) else 3  # Batches hold their stage whole.
+        if points.count > spare * size * _SAMPLE_GROWTH:
             stages.insert(0, points.sample(size * _SAMPLE_GROWTH, seed, clusters=c))
         sample = stages[0]
         if sample.count > 3 * size or not isinstance(sample, RowPoints):
@@ -152,8 +153,7 @@ class Search:
         """Take the winner as far as it goes before the passes over all the points."""
         stage, points = self.stages[1], self.stages[-1]
         if best.traits.is_plain and is_dear(points, best.c, _BATCHED_WORK):
-            rows = stage if isinstance(stage, RowPoints) else stage.gathered(best.c)
-            return roam(rows, self.stages[0], best, self.seed, self._hurries)
+            return roam(stage.gathered(best.c), self.stages[0], best, self.seed, self._hurries)
         if stage is points:
             return best
         return solve(stage, best, Schedule(_ROUGH_TOL / 10, 100, self.schedule.free))
@@ -165,7 +165,7 @@ class Search:
             self._sketches[m] = [model for model in models if not centers_coincide(model)] or models
         return self._sketches[m]
 
-    def _swapped(self, keeps_rivals: bool) -> "Search":
+    def _swapped(self, *, keeps_rivals: bool) -> "Search":
         """Improve the first start by swaps at m=1, whose passes are cheapest. It serves every m.
 
         Where every further swap fails clearly, the clusters are distinct and need no other start.
@@ -175,9 +175,8 @@ class Search:
         first = search._settled(Clusters(m=1, centers=self.starts[0]))
         best, *failed = after_swaps(sample, first, search._settled, only_sure=self._hurries)
         bar = best.objective * (1 + _CLEAR_LOSS / best.c)
-        if not keeps_rivals and all(
-            f.objective > bar or search._are_alike(f, best) for f in failed
-        ):
+        close = [one for one in failed if one.objective <= bar and not search._are_alike(one, best)]
+        if not (close or keeps_rivals):
             return replace(search, starts=[best.centers], traded=0)
         rivals = self.starts if best.c <= _MANY_CLUSTERS else self.starts[1:]
         return replace(search, starts=[best.centers, *rivals])

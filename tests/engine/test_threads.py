@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from fcmseg.base.parallel import limits
+from fcmseg.engine import routes
 from fcmseg.engine.choose import choose_c
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.points import Points, as_points
@@ -89,3 +90,10 @@ def test_a_model_survives_pickling(X):
     model = cluster(X[:500], 4, method="gk")
     copy = pickle.loads(pickle.dumps(model))
     assert copy.memberships(X[:9]).tobytes() == model.memberships(X[:9]).tobytes()
+
+
+def test_another_back_end_takes_the_same_batches(monkeypatch, blobs):
+    monkeypatch.setattr(routes, "_BATCHED_WORK", 0)
+    X = blobs(8000, 100, 30, apart=0.02).astype(np.float32)
+    here, there = (cluster(rows, 10, m=1, tol=1e-3) for rows in (X, ShippedPoints(X, 10)))
+    assert here.centers.tobytes() == there.centers.tobytes()
