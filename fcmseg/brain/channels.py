@@ -8,22 +8,18 @@ from typing import Any
 import numpy as np
 
 from fcmseg.base.image import Array, Image, Mask, Scene
-from fcmseg.base.parallel import blocks, map_blocks
-from fcmseg.brain.atlas.anatomy import load_atlas
-from fcmseg.brain.atlas.pose import find_pose
+from fcmseg.base.parallel import map_blocks
+from fcmseg.brain.blending import unmix_with_atlas
 from fcmseg.brain.coverage import blank_part, without_ripples
 from fcmseg.brain.found import Brain
-from fcmseg.brain.glance import glance
 from fcmseg.brain.guide import CSF, WM, Guide, GuidedClasses, pure_signals
-from fcmseg.brain.rigid import Volume, register
+from fcmseg.brain.placing import resampled
 from fcmseg.brain.scan import Cleaning, CleanScan
 from fcmseg.brain.signal import Scale, background_of, unwrapped
-from fcmseg.brain.tissues import Tissues, unmix_with_atlas
+from fcmseg.brain.tissues import Tissues
 from fcmseg.spatial.regions import flooded, grown
 
-_STILL_MM = 0.3  # Less motion is within the fit's own error, and not worth the blur of resampling.
-_LEAST_INFORMATION, _LEAST_COVER = 0.06, 0.05
-_BLOCK = 1 << 17
+_LEAST_COVER = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +42,12 @@ def with_channels(brain: Brain, scene: Scene, cleaning: Cleaning) -> Brain:
     records = [{"channel": number, **one.record} for number, one in enumerate(channels, 2)]
     notes = [_note(one["channel"], one["coverage"]) for one in records if one["coverage"] < 0.95]
     scan = brain.scan.joined([channel.scan for channel in channels])
-    scan = replace(
-        scan, region=replace(scan.region, inside=_without_bone(brain, channels, fractions))
-    )
+    region = replace(scan.region, inside=_without_bone(brain, channels, fractions))
     peaks = np.hstack([one.peaks for one in tissues])
     deviations = np.hstack([one.deviations for one in tissues])
     return replace(
         brain,
-        scan=scan,
+        scan=replace(scan, region=region),
         tissues=Tissues(peaks, deviations * np.sqrt(_repeats(scan, fractions))),
         notes=brain.notes + notes,
         details={"registration": records},
@@ -100,7 +94,8 @@ def _channel(
     background = background_of(scan)
     if image.valid is not None:
         scan = np.where(image.valid, scan, background)
-    if scan.min() == scan.max() or not (laid := _resampled(brain, first, image, scan, background)):
+    is_empty = min(scan.shape) < 3 or scan.min() == scan.max()
+    if is_empty or not (laid := resampled(brain, first, image, scan, background)):
         return _silent(brain.scan)
     values, record = laid
     shown = np.isfinite(values)
@@ -142,65 +137,3 @@ def _silent(first: CleanScan) -> _Channel:
         noise=np.ones(1),
     )
     return _Channel(scan, Tissues(np.zeros((3, 1)), np.ones((3, 1))), {"coverage": 0.0})
-
-
-def _resampled(
-    brain: Brain, first: Image, image: Image, scan: Array, background: float
-) -> tuple[Array, dict[str, Any]] | None:
-    """The channel at the voxels of the brain's box, NaN beyond its own, and how it was moved."""
-    assert brain.cavity
-    region, zoom = brain.scan.region, brain.cavity.fit.head.warp.zoom
-    # Both scans get axes in mm: the box's, and the channel's own in the order of its memory.
-    spacing, steps = np.array(region.spacing), np.array(image.spacing or (1.0,) * 3)[::-1]
-    fixed = Volume(brain.scan.planes[0], spacing, np.zeros(3))
-    moving = Volume(np.ascontiguousarray(scan.T, np.float32), steps, np.zeros(3))
-    fixed_to_world = first.to_world @ brain.crop.to_voxels() @ np.diag([*1 / spacing, 1])
-    moving_to_world = image.to_world[:, [2, 1, 0, 3]] @ np.diag([*1 / steps, 1])
-    stated = np.linalg.solve(moving_to_world, fixed_to_world)
-
-    points = (np.array(region.grid.points) * spacing[:, None])[:, region.say > 0]
-    starts = [stated, _by_the_atlas(brain, moving, background, stated, points.mean(axis=1))]
-    found, information = register(fixed, moving, points, starts, zoom)
-    if information < _LEAST_INFORMATION:
-        return None
-    shifts = np.linalg.norm((found - stated)[:3, :3] @ points + (found - stated)[:3, 3:], axis=0)
-    if shifts.mean() * zoom < _STILL_MM:
-        found, shifts = stated, np.zeros(1)
-
-    values = np.empty(region.inside.shape, np.float32)
-    x, y, z = (
-        np.outer(found[:3, a] * spacing[a], np.arange(values.shape[a])).astype(np.float32)
-        for a in range(3)
-    )
-    plane = (
-        y[:, None, :, None] + z[:, None, None] + found[:3, 3, None, None, None].astype(np.float32)
-    )
-
-    def fill(slab: slice) -> None:
-        values[slab].ravel()[:] = moving.at((x[:, slab, None, None] + plane).reshape(3, -1))
-
-    map_blocks(fill, blocks(len(values), max(_BLOCK // values[0].size, 1)))
-    to_first = fixed_to_world @ np.linalg.inv(moving_to_world @ found)
-    return values, {"to_first": to_first.round(6).tolist(), "motion_mm": float(shifts.mean())}
-
-
-def _by_the_atlas(
-    brain: Brain, moving: Volume, background: float, stated: Array, center: Array
-) -> Array:
-    """A start that needs no header but for its handedness: both scans' poses in the atlas."""
-    assert brain.cavity
-    head = brain.cavity.fit.head
-    sample, solid = glance(
-        moving.values, moving.values != background, None, moving.spacing.tolist(), background
-    )
-    pose, own = find_pose(load_atlas(), sample, solid), head.warp.affine
-    own[:, 3] += own[:, :3] @ [axis[0] for axis in head.axes]
-    if np.linalg.det(pose[:, :3] @ stated[:3, :3] @ own[:, :3]) < 0:
-        pose[0] *= -1
-    linear = np.linalg.solve(pose[:, :3], own[:, :3])
-    left, _, right = np.linalg.svd(linear @ np.linalg.inv(stated[:3, :3]))
-    start = np.eye(4)
-    start[:3, :3] = left @ right @ stated[:3, :3]
-    landed = linear @ center + np.linalg.solve(pose[:, :3], own[:, 3] - pose[:, 3])
-    start[:3, 3] = landed - start[:3, :3] @ center
-    return start

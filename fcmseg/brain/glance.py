@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Mask
 from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.brain.atlas.reading import BLANK, UNSEEN
@@ -22,7 +23,7 @@ def glance(
     """Means of a few voxels at each point of a grid, as bins, and which points are not air."""
     step = np.max(np.multiply(scan.shape, spacing)) / _POINTS
     strides = np.maximum(np.rint(step / np.array(spacing)), 1).astype(int)
-    spans = strides // 3 * (strides > 2) + (strides == 2)
+    spans = np.minimum(np.maximum(strides // 3, strides > 1), np.array(scan.shape) - 1)
     starts = (np.array(scan.shape) - 1 - spans) % strides // 2
     sizes = (np.array(scan.shape) - 1 - spans) // strides + 1
     corners = [
@@ -30,7 +31,8 @@ def glance(
         for offset in itertools.product(*({0, span} for span in spans))
     ]
     values, known = (np.stack([volume[c] for c in corners]) for volume in (scan, filled))
-    some = values[known]
+    if not len(some := values[known]):
+        raise InputError("it holds only a few scattered voxels, and no brain: use --preset plain")
     scale = Scale.of(some[:: 1 + len(some) // 50_000], background, generous=True)
     signal = scale.signal(values, known)
     mean = signal.sum(axis=0) / np.maximum(known.sum(axis=0, dtype=np.float32), 1)

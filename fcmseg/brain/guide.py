@@ -47,31 +47,38 @@ def _posteriors(values: Array, priors: Array, peaks: Array, deviations: Array) -
     return odds / odds.sum(axis=0)
 
 
+def _starts(values: Array, weights: Array, guide: Guide) -> tuple[Array, Array, Array]:
+    """From the samples that the atlas is sure of: signals, deviations, and how like CSF each is."""
+    order = np.argsort(values)
+    sure = np.square(np.square(guide.priors)) * weights
+    sure[CSF] = (weights > 0) * (np.square(guide.ventricles) + np.square(guide.priors[CSF]) / 200)
+    sure = np.cumsum(sure[:, order], axis=1)
+    darkest, low, peaks, high, brightest = (
+        values[order[(sure < share * sure[:, -1:]).sum(axis=1)]]
+        for share in (0.1, 0.25, 0.5, 0.75, 0.9)
+    )
+    deviations = np.maximum((high - low) / 1.35, 0.01 * abs(peaks[GM]) + 1e-6)
+    spread = deviations[GM:].min()
+    deviations[CSF] = deviations[GM] = min(deviations[GM], 2 * deviations[WM])
+
+    # Most fluid lies in thin sheets, mixed with tissue. If so, its own signal is farther out.
+    darker, brighter = min(peaks[GM:]) - darkest[CSF], brightest[CSF] - max(peaks[GM:])
+    end = (darkest if darker > brighter else brightest)[CSF]
+    is_mixed = min(abs(end - peaks[CSF]), max(darker, brighter)) > spread
+    if not (is_mixed and abs(end - peaks[GM]) > 4 * spread):
+        return peaks, deviations, np.ones_like(values)
+    peaks[CSF] = end
+    outward = ((values - peaks[GM]) / (end - peaks[GM])).clip(0, 1)
+    return peaks, deviations, np.square(np.square(outward))
+
+
 def pure_signals(values: Array, weights: Array, guide: Guide, steps: int) -> tuple[Array, Array]:
     """Where each tissue's values peak, and how far they deviate."""
-    order = np.argsort(values)
-    values, weights, guide = values[order], weights[order].astype(np.float32), guide.of(order)
-    priors = guide.priors
-    sure = np.square(np.square(priors)) * weights
-    sure[CSF] = (weights > 0) * (np.square(guide.ventricles) + np.square(priors[CSF]) / 200)
-    sure = np.cumsum(sure, axis=1)
-    darkest, low, peaks, high, brightest = (
-        values[(sure < share * sure[:, -1:]).sum(axis=1)] for share in (0.1, 0.25, 0.5, 0.75, 0.9)
-    )
+    weights = weights.astype(np.float32)
+    peaks, deviations, outward = _starts(values, weights, guide)
     least = 0.01 * abs(peaks[GM]) + 1e-6
-    deviations = np.maximum((high - low) / 1.35, least)
-    # Most fluid lies in thin sheets, mixed with tissue: its own peak is farther out.
-    darker, brighter = min(peaks[1:]) - darkest[CSF], brightest[CSF] - max(peaks[1:])
-    end, outward = (darkest if darker > brighter else brightest)[CSF], np.float32(1)
-    if (
-        min(abs(end - peaks[CSF]), max(darker, brighter)) > deviations[1:].min()
-        and abs(end - peaks[GM]) > 4 * deviations[1:].min()
-    ):
-        peaks[CSF] = end
-        outward = np.square(np.square(((values - peaks[GM]) / (end - peaks[GM])).clip(0, 1)))
-    deviations[CSF] = deviations[GM] = min(deviations[GM], 2 * deviations[WM])
     for _ in range(steps):
-        memberships = _posteriors(values, priors, peaks, deviations)
+        memberships = _posteriors(values, guide.priors, peaks, deviations)
         own = weights * np.square(memberships)
         own[CSF] *= outward
         residuals = np.abs(values - peaks[:, None])
@@ -82,7 +89,6 @@ def pure_signals(values: Array, weights: Array, guide: Guide, steps: int) -> tup
         pull = own * np.exp(np.square(residuals / radii[:, None].astype(np.float32)) / -2)
         totals = pull.sum(axis=1)
         np.divide((pull * values).sum(axis=1), totals, out=peaks, where=totals > 1e-6)
-    spreads = deviations_about(
-        values[:, None], weights, memberships.argmax(axis=0), peaks[:, None]
-    )[:, 0]
+    labels = memberships.argmax(axis=0)
+    spreads = deviations_about(values[:, None], weights, labels, peaks[:, None])[:, 0]
     return peaks.astype(np.float64), np.maximum(spreads, least)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fcmseg.base.errors import MaskNeededError
 from fcmseg.base.image import Array, Mask, Scene
 from fcmseg.brain.atlas.anatomy import CAVITY, CORTEX, FLUID, VENTRICLES, WHITE, Level, load_atlas
 from fcmseg.brain.cavity import Cavity, find_cavity
@@ -21,9 +22,32 @@ from fcmseg.spatial.samples import Lattice, lattice
 
 # As shares of the cavity: what a mask may hold around it, and of signals that no tissue gives.
 _MOST_RIM, _MOST_ALIEN = 0.2, 0.02
+_LEAST_SAMPLES = 100
 
 
 def find_guided(scene: Scene, cleaning: Cleaning) -> Brain:
+    try:
+        brain = _in_first_channel(scene, cleaning)
+    except MaskNeededError:
+        if scene.mask is None or not (part := _masked_part(scene, scene.mask, cleaning)):
+            raise
+        brain = part
+    return with_channels(brain, scene, cleaning)
+
+
+def _masked_part(scene: Scene, mask: Mask, cleaning: Cleaning) -> Brain | None:
+    """A mask around one lobe or the cerebellum shows too little, but the scan may show more."""
+    brain = _in_first_channel(replace(scene, mask=None), cleaning)
+    assert brain.cavity
+    region = brain.scan.region
+    inside = region.inside & brain.crop.take(mask)
+    if np.count_nonzero(inside[region.grid.points]) < _LEAST_SAMPLES:
+        return None
+    scan = replace(brain.scan, region=replace(region, inside=inside))
+    return replace(brain, scan=scan, cavity=replace(brain.cavity, is_outline=False))
+
+
+def _in_first_channel(scene: Scene, cleaning: Cleaning) -> Brain:
     image, atlas = scene.image, load_atlas()
     spacing = image.spacing or (1.0,) * len(image.shape)
     scan = unwrapped(image.data[..., 0])
@@ -63,7 +87,7 @@ def find_guided(scene: Scene, cleaning: Cleaning) -> Brain:
     else:
         cavity = replace(cavity, is_outline=False)
     clean = replace(clean, region=replace(region, inside=inside), levelness=level)
-    return with_channels(Brain(crop, clean, tissues, cavity, notes, quality), scene, cleaning)
+    return Brain(crop, clean, tissues, cavity, notes, quality)
 
 
 def _shown(scene: Scene, seen: Sighting, values: Array, filled: Mask, background: float) -> Mask:

@@ -10,13 +10,14 @@ from fcmseg.base.errors import InputError, OptionError
 from fcmseg.base.image import Array, Scene
 from fcmseg.base.methods import METHODS
 from fcmseg.base.options import Options
+from fcmseg.brain.blending import overrule, unmix_with_atlas
 from fcmseg.brain.extras import extras_of
 from fcmseg.brain.found import Brain
 from fcmseg.brain.guided import find_guided
 from fcmseg.brain.lesions import Lesions, find_lesions
 from fcmseg.brain.quality import quality_of
 from fcmseg.brain.scan import Cleaning, CleanScan
-from fcmseg.brain.tissues import TISSUES, Tissues, given_priors, overrule, unmix, unmix_with_atlas
+from fcmseg.brain.tissues import TISSUES, Tissues, given_priors, unmix
 from fcmseg.brain.unguided import find_unguided
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.points import RowPoints

@@ -16,7 +16,8 @@ DUST = 0.02  # Of the usual signal.
 
 def usual_of(signal: Array) -> float:
     """The median of what is not air, in a sample of signals that grow from 0."""
-    capped = np.abs(signal).clip(max=np.quantile(signal, 0.995))
+    capped = np.abs(signal)
+    capped = capped.clip(max=np.quantile(capped, 0.995))
     return float(np.median(capped[capped >= capped.mean() / 2]))
 
 

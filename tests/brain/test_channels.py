@@ -55,9 +55,10 @@ def test_a_blurred_noisy_channel_does_not_spoil_a_good_scan(colin):
     assert colin.dice(colin.segment(colin.head, channels=[colin.nifti(thick, affine)])) > 0.95
 
 
-@pytest.mark.parametrize("spread", [0, 1], ids=["constant", "noise"])
-def test_a_useless_channel_is_left_out(colin, spread):
-    other = 1 + spread * np.random.default_rng(0).random(colin.head.shape)
+@pytest.mark.parametrize("kind", ["noise", "slice"])
+def test_a_useless_channel_is_left_out(colin, kind):
+    noise = np.random.default_rng(0).random(colin.head.shape)
+    other = noise if kind == "noise" else colin.head[..., 40:41]
     result = colin.segment(colin.head, channels=[colin.nifti(other)])
     assert colin.dice(result) > 0.995
     assert "left out" in result.summary["notes"][0]

@@ -138,6 +138,13 @@ def test_bone_and_scalp_under_a_loose_mask_get_no_label(colin, contrast, millime
     assert "bone or scalp" in result.summary["notes"][0]
 
 
+def test_a_mask_around_a_small_part_is_fitted_with_the_whole_head(colin):
+    part = colin.ball((25, -60, -30), 25)
+    result = colin.segment(colin.head, mask=colin.nifti(part))
+    assert np.array_equal(result.labels > 0, colin.inside & part)
+    assert colin.dice(result, colin.labels * part) > 0.85
+
+
 def test_what_is_excluded_takes_no_part(colin):
     hole = colin.ball((30, 10, 25), 14)
     result = colin.segment(np.where(hole, 900, colin.head), exclude=colin.nifti(hole))
