@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import nibabel
@@ -11,6 +12,7 @@ from PIL import Image
 from fcmseg.cli.main import main
 
 ROOT = Path(__file__).parent.parent
+collect_ignore = [] if find_spec("transformers") else ["features/test_deep.py"]
 
 
 @pytest.fixture

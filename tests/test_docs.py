@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,8 @@ def test_examples_run(page, here, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "Agg")
     names = {"__name__": "example"}
     for language, code in BLOCK.findall(page.read_text()):
+        if "deep" in code and not find_spec("transformers"):
+            continue
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
             continue

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -24,12 +23,11 @@ from fcmseg.table.numbers import is_number
 from fcmseg.table.overview import draw_clusters
 from fcmseg.table.reading import read_table, unused_name
 from fcmseg.table.recipe import Clustered, cluster_table
+from fcmseg.write.cells import without_formulas
 from fcmseg.write.png import encode_png
 from fcmseg.write.staging import Inputs
 
 _WRITTEN_ROWS = 4096
-# A spreadsheet may also split at commas and semicolons, and runs what begins like a formula.
-_FORMULA = re.compile(r"(^|[,;])(?=[\s\"]*[=+\-@].)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -120,4 +118,5 @@ def _rows(found: Clustered) -> Iterator[list[str]]:
 
 
 def _as_text(cell: str) -> str:
-    return _FORMULA.sub(r"\1'", cell) if _FORMULA.search(cell) and not is_number(cell) else cell
+    guarded = without_formulas(cell)
+    return cell if guarded == cell or is_number(cell) else guarded

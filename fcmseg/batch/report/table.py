@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from fcmseg.batch.naming import as_text
 from fcmseg.batch.report.entries import Entry
 from fcmseg.batch.report.unusual import Reason
+from fcmseg.write.cells import without_formulas
 
 BYTE_ORDER_MARK = "\ufeff"  # Without it, Excel takes UTF-8 for the local code page.
 _BIDS_NAME = re.compile(r"(sub-[a-zA-Z0-9+]+)(?:_(ses-[a-zA-Z0-9+]+))?(?:_|$)")
@@ -64,5 +65,4 @@ def _worded(cell: str | float | None) -> str:
     if not isinstance(cell, str):
         # Excel, pandas and R agree only on an empty cell: to R, "n/a" makes a column text.
         return "" if cell is None else f"{cell:.9g}"
-    # A spreadsheet may also split at commas and semicolons, and runs what begins like a formula.
-    return re.sub(r"(^|[,;])(?=[\s\"]*[=+\-@])", r"\1'", printable(cell))
+    return without_formulas(printable(cell))
