@@ -109,7 +109,7 @@ def stroke_rows(files: list[Path], score: Callable[..., float]) -> Iterator[Row]
 def napari_row(photo: Path) -> Row:
     script = Path(__file__).with_name("regions_napari.py")
     command = ["xvfb-run", "-a", sys.executable, script, photo]
-    times = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split()
+    times = subprocess.run(command, check=True, stdout=subprocess.PIPE, timeout=300).stdout.split()
     seconds = np.array(times, float)
     return Row(
         "napari, 2 MP: from a new stroke to the new classes on the screen",

@@ -8,6 +8,7 @@ import numpy as np
 from magicgui.widgets import ComboBox, Container, Label, PushButton, create_widget
 from napari.layers import Image, Labels, Layer
 from napari.viewer import Viewer
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QFileDialog
 from superqt.utils import ensure_main_thread
 
@@ -75,8 +76,8 @@ class PaintingWidget(Container):
         strokes = self._labels_layer(image, "strokes", opacity=1)
         self._work = _Work(image, strokes, classes, canvas)
         self.viewer.layers.selection.active, strokes.mode = strokes, "paint"
-        strokes.events.paint.connect(self._update)
-        strokes.events.set_data.connect(self._update)  # Undoing sends no other event.
+        strokes.events.paint.connect(self._update_soon)
+        strokes.events.set_data.connect(self._update_soon)  # Undoing sends no other event.
         self._update()
         self.status.value = "Computing the features…"
 
@@ -113,6 +114,9 @@ class PaintingWidget(Container):
             return layers[attributes["name"]]
         blank = np.zeros(shape_of(image), np.uint8)
         return self.viewer.add_layer(Labels(blank, opacity=opacity, **attributes))
+
+    def _update_soon(self) -> None:
+        QTimer.singleShot(0, self._update)  # Some tools announce their paint before they lay it.
 
     def _update(self) -> None:
         """Take up the strokes as they are now. Those painted meanwhile wait for the next turn."""

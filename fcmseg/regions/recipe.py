@@ -52,7 +52,7 @@ class _Tuning(NamedTuple):
     alike: float  # The squared distance within which regions are of one class.
 
 
-_PLAIN, _DEEP = _Tuning(0.2, -3.65, 0.25), _Tuning(2.0, -2.1, 4.0)
+_PLAIN, _DEEP = _Tuning(0.2, -3.65, 0.25), _Tuning(1.4, -2.6, 2.8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ def segment_regions(scene: Scene, options: Options, stored: ImageModel | None) -
     found = assignment_of(parts, model, soft, options)
     if stored:
         return with_notes(found, *misfit_notes(stored, parts.space, found.points))
-    if options.c and model.c < _wanted(options)[0]:
+    if options.c not in (None, "auto") and model.c < _wanted(options)[0]:
         return with_notes(found, f"it holds only {model.c} distinct region(s), and as many classes")
     return found
 
@@ -101,7 +101,7 @@ def learn(lessons: Sequence[Lesson], options: Options) -> ImageModel:
 
 
 def _wanted(options: Options) -> range:
-    c = options.c or range(2, _MOST_CLASSES + 1)
+    c = options.c if isinstance(options.c, int | range) else range(2, _MOST_CLASSES + 1)
     return c if isinstance(c, range) else range(c, c + 1)
 
 

@@ -107,7 +107,7 @@ def learn(lessons: Sequence[Lesson], options: Options) -> ImageModel:
             "mark a second, such as the background, with another number or color"
         )
     names, space = class_order(marked), lessons[0].template.space
-    if options.c not in (None, len(names)):
+    if isinstance(options.c, int) and options.c != len(names):
         raise OptionError(f"the strokes have {len(names)} classes: leave out --c")
     features = np.concatenate([lesson.features for lesson in lessons])
     marks = np.hstack([_in_order(lesson, names) for lesson in lessons])

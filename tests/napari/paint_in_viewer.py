@@ -84,6 +84,8 @@ assert len(viewer.layers) == 7
 strokes.undo()
 strokes.undo()
 wait_until(lambda: classes.data.max() == 2)
+strokes.data_setitem((np.arange(200, 210), np.full(10, 300)), 3)  # As a script would paint.
+wait_until(lambda: classes.data.max() == 3)
 assert len(prepared) == 1 and len(followed) >= 3
 assert threading.main_thread() not in prepared + followed
 
