@@ -42,7 +42,7 @@ FINENESS = Fineness(
 )
 _LOOKS, _MOST_CLASSES = 24, 64
 _NO_GAP = 1e-8
-_REGIONS_SAY = 0.505
+_REGIONS_SAY, _LEAST_LEAD = 0.3, 0.02
 _LESSON_ROWS = 512
 
 
@@ -72,9 +72,7 @@ def segment_regions(scene: Scene, options: Options, stored: ImageModel | None) -
         model, classes = stored, _nearest_classes(lesson, stored)
     else:
         model, classes = _fitted([lesson], looks, options)
-    # A region stays whole, so its class always leads. How far is for each superpixel to say.
-    soft = (1 - _REGIONS_SAY) * memberships(parts, model)
-    soft[classes, np.arange(len(classes))] += _REGIONS_SAY
+    soft = _led_by(classes, memberships(parts, model))
     found = assignment_of(parts, model, soft, options)
     if stored:
         return with_notes(found, *misfit_notes(stored, parts.space, found.points))
@@ -98,6 +96,14 @@ def learn(lessons: Sequence[Lesson], options: Options) -> ImageModel:
     return _fitted(
         lessons, _looks_of(features, sizes, lessons[0].template.space, options), options
     )[0]
+
+
+def _led_by(classes: Array, own: Array) -> Array:
+    """A region stays whole, so its class always leads. How far is for each superpixel to say."""
+    soft, places = np.square(own), (classes, np.arange(len(classes)))
+    soft *= (1 - _REGIONS_SAY) / soft.sum(axis=0)
+    soft[places] = np.maximum(soft[places] + _REGIONS_SAY, soft.max(axis=0) + _LEAST_LEAD)
+    return soft / soft.sum(axis=0)
 
 
 def _wanted(options: Options) -> range:
