@@ -36,10 +36,10 @@ MEMORY_CAP = 600
 def measure(bench: Bench) -> Iterator[Row]:
     scores = runpy.run_path(str(bench.tools / "scores.py"))
     large = bench.data / "photos" / "dragonfly_12mp.jpg"
-    yield from region_rows(sorted((bench.data / "bsds").glob("*.jpg")), scores["region_scores"])
-    yield from stroke_rows(sorted((bench.data / "strokes").glob("*.jpg")), scores["cutout_iou"])
-    yield napari_row(large)
     yield from command_rows(bench, large)
+    yield napari_row(large)
+    yield from stroke_rows(sorted((bench.data / "strokes").glob("*.jpg")), scores["cutout_iou"])
+    yield from region_rows(sorted((bench.data / "bsds").glob("*.jpg")), scores["region_scores"])
 
 
 def region_rows(files: list[Path], score: Callable[..., Any]) -> Iterator[Row]:
@@ -64,12 +64,11 @@ def region_rows(files: list[Path], score: Callable[..., Any]) -> Iterator[Row]:
 
     with patch.object(Network, "tokens", timed_tokens):
         ours, our_time = scored(partial(labels_of, preset="regions", features=DEEP))
-        alone, _ = scored(partial(labels_of, preset="regions", features="deep"))
     gpb = np.array([0.792, 1.74, 0.585])
-    yield scores_row("With `--features deep`", alone, "gPb", gpb, (0.8, 1.65, 0.6))
     yield scores_row(f"With `--features {DEEP}`", ours, "gPb", gpb, (0.8, 1.65, 0.6))
-    network_time = float(np.median(network_times[: len(files)]))
-    yield floor_row("Its time", our_time, "the network alone", network_time, 1.5)
+    yield floor_row("Its time", our_time, "the network", float(np.median(network_times)), 1.5)
+    ours, _ = scored(partial(labels_of, preset="regions", features="deep"))
+    yield scores_row("With `--features deep`", ours, "gPb", gpb, (0.8, 1.65, 0.6))
 
 
 def scores_row(

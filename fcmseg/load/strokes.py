@@ -120,7 +120,9 @@ def _palette_numbers(path: Any, layer: Image) -> Array | None:
     with Pillow.open(path) as picture:
         indices = np.asarray(picture)
     is_soft = layer.alpha is not None and not np.isin(layer.alpha, (0, 255)).all()
-    is_unmarked = 2 * np.count_nonzero(indices) < indices.size
-    if is_soft or not is_unmarked or indices.shape != layer.shape:
+    counts = np.bincount(indices.ravel())
+    if is_soft or indices.shape != layer.shape or np.count_nonzero(counts) > _MOST_GRAYS:
         return None
-    return indices if len(np.unique(indices)) <= _MOST_GRAYS else None
+    # A painting that was saved with a palette may have its gray or clear canvas at any index.
+    commonest = layer.data[np.unravel_index(np.argmax(indices == counts.argmax()), layer.shape)]
+    return indices if counts.argmax() == 0 or np.ptp(commonest) else None

@@ -13,10 +13,10 @@ from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Image, Strokes
 from fcmseg.base.parsing import UNPRINTABLE
 from fcmseg.load.limits import describe_shape
+from fcmseg.load.strokes import MOST_CLASSES
 
 # The properties that may hold the class, likeliest first, without case or separators.
 _KEYS = ("class", "classname", "classification", "label", "category", "classid", "name")
-_MOST_CLASSES = 255
 _LONGITUDE_LATITUDE = "OGC:CRS84"
 
 Shape = tuple[bool, list[Array]]  # Whether it is filled, and its rings or lines as rows of x, y.
@@ -38,8 +38,8 @@ def drawn_strokes(source: Any, image: Image) -> Strokes:
         for shape in _shapes(feature["geometry"])
     ]
     names = tuple(dict.fromkeys(name for name, _ in named))
-    if not 0 < len(names) <= _MOST_CLASSES:
-        raise InputError(f"its shapes name {len(names)} classes; give 2 to {_MOST_CLASSES}")
+    if not 0 < len(names) <= MOST_CLASSES:
+        raise InputError(f"its shapes name {len(names)} classes; give 2 to {MOST_CLASSES}")
 
     corners = np.concatenate([ring for _, (_, rings) in named for ring in rings])
     stated = None if isinstance(document, list) else document.get("crs")

@@ -21,6 +21,7 @@ COLORS = {
     "gray": (128, 128, 128),
     "black": (0, 0, 0),
 }
+_AS_CODE = (1 << 16, 1 << 8, 1)
 _CHANGED = 40  # Levels. Saving a picture again as JPEG moves it by less.
 _SAME_PAINT, _SAME_EXACT_PAINT = 70, 12
 _FRINGE = 3  # Pixels from a stroke within which other colors may be its soft edge.
@@ -46,9 +47,12 @@ def painted_strokes(layer: Image, image: Image) -> Strokes:
 
     places = np.argwhere(painted)
     paints, labels = list[Array](), np.zeros(layer.shape, np.uint8)
-    for paint, own in _paints(colors[painted].astype(np.int32)):
+    used = colors[painted].astype(np.int32)
+    is_exact = len(np.unique(used @ _AS_CODE)) <= _MOST_PAINTS
+    for paint, own in _paints(used, is_exact):
         at = places[own]
-        if not (is_lossy and _is_scattered(at, labels.shape)) and not _is_fringe(at, labels):
+        is_noise = is_lossy and _is_scattered(at, labels.shape)
+        if not is_noise and not _is_fringe(at, labels, 1 if is_exact else _FRINGE):
             paints.append(paint)
             labels[*at.T] = len(paints)
         if len(paints) > _MOST_PAINTS:
@@ -78,6 +82,8 @@ def _change(colors: Array, image: Image) -> Array:
     misses = [np.mean(_gap(colors[some], ground[some]) > _CHANGED) for ground in grounds]
     best = np.lexsort([errors, misses])[0]
     if errors[best] <= _CHANGED / 4:
+        if best == len(grounds) - 1 and np.ptp(plain) > _CHANGED:  # No canvas, but a large class.
+            return np.full(image.shape, 255, np.uint8)
         return _gap(colors, grounds[best])
     # A viewer may have stretched a gray image before it was painted on.
     if np.median(np.ptp(colors[some], axis=-1)) <= 2 and image.channels == 1:
@@ -97,11 +103,9 @@ def _gap(first: Array, second: Array) -> Array:
     return gap
 
 
-def _paints(colors: Array) -> list[tuple[Array, Array]]:
+def _paints(colors: Array, is_exact: bool) -> list[tuple[Array, Array]]:
     """The commonest colors, each with the rows that are near it."""
-    codes = colors @ [1 << 16, 1 << 8, 1]
-    is_exact = len(np.unique(codes)) <= _MOST_PAINTS
-    bins = codes if is_exact else (colors >> 4) @ [1 << 8, 1 << 4, 1]
+    bins = (colors if is_exact else colors >> 4) @ _AS_CODE
     left, paints = np.arange(len(colors)), list[tuple[Array, Array]]()
     while len(left) and len(paints) < _MOST_TRIES:
         found, counts = np.unique(bins[left], return_counts=True)
@@ -120,10 +124,10 @@ def _is_scattered(places: Array, shape: tuple[int, ...]) -> bool:
     return bool(solid.sum() < max(len(flat) / 3, _LEAST_DAB))
 
 
-def _is_fringe(places: Array, labels: Array) -> bool:
+def _is_fringe(places: Array, labels: Array, reach: int) -> bool:
     """Whether nearly all of these places lie beside a stroke that is already known."""
     places = places[:: len(places) // 512 + 1]
-    steps = np.argwhere(np.ones((2 * _FRINGE + 1,) * labels.ndim)) - _FRINGE
+    steps = np.argwhere(np.ones((2 * reach + 1,) * labels.ndim)) - reach
     around = (places[:, None] + steps).clip(0, np.array(labels.shape) - 1)
     return bool(labels[*around.T].any(axis=0).mean() > 0.7)
 

@@ -42,7 +42,7 @@ FINENESS = Fineness(
 )
 _LOOKS, _MOST_CLASSES = 24, 64
 _NO_GAP = 1e-8
-_REGIONS_SAY, _LEAST_LEAD = 0.3, 0.02
+_REGIONS_ODDS, _LEAST_ODDS = 20, 1.1  # For a region's own class.
 _LESSON_ROWS = 512
 
 
@@ -101,8 +101,7 @@ def learn(lessons: Sequence[Lesson], options: Options) -> ImageModel:
 def _led_by(classes: Array, own: Array) -> Array:
     """A region stays whole, so its class always leads. How far is for each superpixel to say."""
     soft, places = np.square(own), (classes, np.arange(len(classes)))
-    soft *= (1 - _REGIONS_SAY) / soft.sum(axis=0)
-    soft[places] = np.maximum(soft[places] + _REGIONS_SAY, soft.max(axis=0) + _LEAST_LEAD)
+    soft[places] = np.maximum(soft[places] * _REGIONS_ODDS, soft.max(axis=0) * _LEAST_ODDS)
     return soft / soft.sum(axis=0)
 
 

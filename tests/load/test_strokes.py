@@ -96,6 +96,18 @@ def test_black_and_like_paints_are_classes_too(here, photo, marks):
     assert np.array_equal(labels, np.array([0, 3, 1, 2])[marks])
 
 
+def test_a_picture_that_is_labelled_throughout_loses_no_class(here, photo, marks):
+    dense = np.where(marks, marks, 2)
+    assert np.array_equal(read(saved(PAINTS[dense]), photo)[0], dense)
+    assert np.array_equal(read(saved(with_palette(dense)), photo)[0], dense)
+
+
+def test_paint_that_was_saved_with_a_palette(here, photo, marks):
+    picture = Image.fromarray(3 - marks)
+    picture.putpalette([*PAINTS[:0:-1].ravel(), 255, 255, 255])
+    assert np.array_equal(read(saved(picture), photo)[0], marks)
+
+
 def collection(*shapes, key="class", **more):
     features = [
         {"type": "Feature", "properties": {"id": j, key: name}, "geometry": geometry}

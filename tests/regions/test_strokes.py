@@ -131,6 +131,8 @@ def test_mistakes_are_named(make_field):
         ({"strokes": strokes[1:]}, "strokes' image is on another grid"),
         ({"strokes": strokes, "c": 3}, "have 2 classes: leave out --c"),
         ({"strokes": strokes, "method": "gk"}, "--method does not apply"),
+        ({"strokes": strokes, "preset": "brain"}, "--strokes does not apply under the brain"),
+        ({"strokes": strokes, "model": fcmseg.segment(picture)}, "--strokes does not apply"),
         ({"preset": "strokes"}, "needs --strokes"),
     ]:
         with pytest.raises(fcmseg.FcmsegError, match=message):
