@@ -1,8 +1,8 @@
 """Regions are scored on BSDS500's 100 validation photos, against several people's drawings of each:
 Rand index (higher is better), variation of information in bits (lower) and covering (higher).
 Strokes are scored on ten photos by the object's intersection over union. The method's few constants
-were tuned on these same photos, and are the same for all. Times are medians over the photos, from
-an array in memory to its labels. Felzenszwalb has scale 500, sigma 0.8 and size 1000; GrabCut is
+were tuned on these same photos, and are the same for all. Times are medians over up to 20 of
+them, from an array to its labels. Felzenszwalb has scale 500, sigma 0.8 and size 1000; GrabCut is
 OpenCV's, with three iterations; the watershed floods the CIELAB gradient (σ 1.5) from the strokes.
 gPb's scores are those of its authors' maps, cut at 0.2. napari draws in software, under Xvfb.
 """
@@ -25,35 +25,34 @@ from skimage.color import rgb2lab
 from skimage.segmentation import felzenszwalb, watershed
 
 import fcmseg
-from benchmarks.harness import Bench, Row, duration, floor_row, speed_row
+from benchmarks.harness import Bench, Row, best_time, duration, floor_row, speed_row
 from fcmseg.features.deep_network import Network
 
 TITLE = "Regions and strokes"
 DEEP = "color,deep"
-MEMORY_CAP = 600
+GPB = np.array([0.792, 1.74, 0.585])
+MEMORY_CAP, TIMED = 600, 20
 
 
 def measure(bench: Bench) -> Iterator[Row]:
+    yield from accuracy_rows(bench)
+    yield from time_rows(bench)
+
+
+def accuracy_rows(bench: Bench) -> Iterator[Row]:
     scores = runpy.run_path(str(bench.tools / "scores.py"))
-    large = bench.data / "photos" / "dragonfly_12mp.jpg"
-    yield from command_rows(bench, large)
-    yield napari_row(large)
-    yield from stroke_rows(sorted((bench.data / "strokes").glob("*.jpg")), scores["cutout_iou"])
-    yield from region_rows(sorted((bench.data / "bsds").glob("*.jpg")), scores["region_scores"])
+    yield from region_rows(photos(bench, "bsds"), scores["region_scores"])
+    yield from stroke_rows(photos(bench, "strokes"), scores["cutout_iou"])
 
 
-def region_rows(files: list[Path], score: Callable[..., Any]) -> Iterator[Row]:
-    cases = [(read(file),) for file in files]
-    truths = [np.load(file.with_suffix(".npz"))["truths"] for file in files]
+def time_rows(bench: Bench) -> Iterator[Row]:
+    cases = [(read(file),) for file in photos(bench, "bsds")[:TIMED]]
+    ours = median_time(partial(labels_of, preset="regions"), cases)
+    yield speed_row("Time of `regions`", ours, "Felzenszwalb", median_time(graph_based, cases), 1)
 
-    def scored(method: Callable[..., np.ndarray]) -> tuple[np.ndarray, float]:
-        labels, seconds = timed(method, cases)
-        return np.mean([*map(score, labels, truths)], axis=0), seconds
-
-    theirs, their_time = scored(partial(felzenszwalb, scale=500, sigma=0.8, min_size=1000))
-    ours, our_time = scored(partial(labels_of, preset="regions"))
-    yield scores_row("`--preset regions`", ours, "Felzenszwalb", theirs, (0.78, 1.85, 0.56))
-    yield speed_row("Its time", our_time, "Felzenszwalb", their_time, 1)
+    marked = [(read(file), beside(file, "many")) for file in photos(bench, "strokes")]
+    ours = median_time(labels_of, marked)
+    yield speed_row("Time of many strokes", ours, "GrabCut", median_time(grabcut, marked), 5)
 
     network_times, tokens = [], Network.tokens
 
@@ -63,12 +62,25 @@ def region_rows(files: list[Path], score: Callable[..., Any]) -> Iterator[Row]:
         return found
 
     with patch.object(Network, "tokens", timed_tokens):
-        ours, our_time = scored(partial(labels_of, preset="regions", features=DEEP))
-    gpb = np.array([0.792, 1.74, 0.585])
-    yield scores_row(f"With `--features {DEEP}`", ours, "gPb", gpb, (0.8, 1.65, 0.6))
-    yield floor_row("Its time", our_time, "the network", float(np.median(network_times)), 1.5)
-    ours, _ = scored(partial(labels_of, preset="regions", features="deep"))
-    yield scores_row("With `--features deep`", ours, "gPb", gpb, (0.8, 1.65, 0.6))
+        ours = median_time(partial(labels_of, preset="regions", features=DEEP), cases)
+    case = f"Time of `regions` with `{DEEP}`"
+    yield floor_row(case, ours, "the network", float(np.median(network_times)), 1.5)
+
+    large = bench.data / "photos" / "dragonfly_12mp.jpg"
+    yield napari_row(large)
+    yield from command_rows(bench, large)
+
+
+def region_rows(files: list[Path], score: Callable[..., Any]) -> Iterator[Row]:
+    def scored(method: Callable[..., np.ndarray]) -> np.ndarray:
+        truths = (np.load(file.with_suffix(".npz"))["truths"] for file in files)
+        return np.mean([*map(score, map(method, map(read, files)), truths)], axis=0)
+
+    ours, theirs = scored(partial(labels_of, preset="regions")), scored(graph_based)
+    yield scores_row("`--preset regions`", ours, "Felzenszwalb", theirs, (0.78, 1.85, 0.56))
+    for features in "deep", DEEP:
+        ours = scored(partial(labels_of, preset="regions", features=features))
+        yield scores_row(f"With `--features {features}`", ours, "gPb", GPB, (0.8, 1.65, 0.6))
 
 
 def scores_row(
@@ -81,17 +93,14 @@ def scores_row(
 
 
 def stroke_rows(files: list[Path], score: Callable[..., float]) -> Iterator[Row]:
-    truths = [read(file.with_name(f"{file.stem}_truth.png"), "L") for file in files]
-
-    def scored(method: Callable[..., np.ndarray], amount: str) -> tuple[float, float]:
-        marks = [read(file.with_name(f"{file.stem}_{amount}.png"), "L") for file in files]
-        found, seconds = timed(method, [*zip(map(read, files), marks, strict=True)])
-        return np.mean([*map(score, (labels == 1 for labels in found), truths)]), seconds
+    def scored(method: Callable[..., np.ndarray], amount: str) -> float:
+        found = (method(read(file), beside(file, amount)) == 1 for file in files)
+        return np.mean([*map(score, found, (beside(file, "truth") for file in files))])
 
     for amount, leads in ("few", (0.08, 0.2)), ("many", (0.02, None)):
-        (cut, cut_time), (flood, _) = scored(grabcut, amount), scored(flooded, amount)
+        cut, flood = scored(grabcut, amount), scored(flooded, amount)
         for features, lead in zip(("color", DEEP), leads, strict=True):
-            ours, seconds = scored(partial(labels_of, features=features), amount)
+            ours = scored(partial(labels_of, features=features), amount)
             gain = ours - max(cut, flood)
             yield Row(
                 f"`--strokes`, {amount}, `--features {features}`",
@@ -101,8 +110,6 @@ def stroke_rows(files: list[Path], score: Callable[..., float]) -> Iterator[Row]
                 f"≥ +{lead:g}" if lead else "",
                 gain >= lead if lead else None,
             )
-            if (amount, features) == ("many", "color"):
-                yield speed_row("Its time", seconds, "GrabCut", cut_time, 5)
 
 
 def napari_row(photo: Path) -> Row:
@@ -138,18 +145,24 @@ def command_rows(bench: Bench, photo: Path) -> Iterator[Row]:
         )
 
 
-def read(file: Path, mode: str = "RGB") -> np.ndarray:
-    return np.array(Image.open(file).convert(mode))
+def photos(bench: Bench, collection: str) -> list[Path]:
+    return sorted((bench.data / collection).glob("*.jpg"))
 
 
-def timed(method: Callable[..., np.ndarray], cases: list[Any]) -> tuple[list[np.ndarray], float]:
-    """The method's results, and its median time."""
-    results, times = [], []
-    for case in cases:
-        start = time.perf_counter()
-        results.append(method(*case))
-        times.append(time.perf_counter() - start)
-    return results, float(np.median(times))
+def read(file: Path) -> np.ndarray:
+    return np.array(Image.open(file).convert("RGB"))
+
+
+def beside(photo: Path, role: str) -> np.ndarray:
+    return np.array(Image.open(photo.with_name(f"{photo.stem}_{role}.png")).convert("L"))
+
+
+def median_time(method: Callable[..., np.ndarray], cases: list[Any]) -> float:
+    return float(np.median([best_time(partial(method, *case), 1) for case in cases]))
+
+
+def graph_based(picture: np.ndarray) -> np.ndarray:
+    return felzenszwalb(picture, scale=500, sigma=0.8, min_size=1000)
 
 
 def labels_of(picture: np.ndarray, strokes: np.ndarray | None = None, **options: Any) -> np.ndarray:

@@ -3,6 +3,7 @@
 import importlib
 import re
 import sys
+import threading
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -20,6 +21,7 @@ HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 _FILES = ("config.json", "model.safetensors")
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # As it was trained.
+_loading = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +52,14 @@ class Network:
             torch.set_num_threads(threads)
 
 
-@lru_cache(maxsize=1)
 def load_network(name: str, device: str = "cpu") -> Network:
     """The network in a folder or, failing that, of this name on the Hugging Face hub."""
+    with _loading:  # The inputs of a batch share one copy.
+        return _loaded(name, device)
+
+
+@lru_cache(maxsize=1)
+def _loaded(name: str, device: str) -> Network:
     is_folder = Path(name).is_dir()
     if not is_folder and not HUB_NAME.fullmatch(name):
         raise OptionError(f"--deep-model {name} is no folder, nor a name such as {DEFAULT_MODEL}")

@@ -7,6 +7,8 @@ import numpy as np
 from fcmseg.base.image import Array
 from fcmseg.base.jit import kernel, lean_routine
 
+_INFINITY_BITS = 0x7F800000
+
 
 @dataclass(frozen=True, eq=False)
 class Graph:
@@ -44,7 +46,9 @@ class Graph:
 
         No border that costs more than `limit` is crossed.
         """
-        borders, least = _cheapest_borders(self.count, self.pairs, costs)
+        borders, least = _cheapest_borders(
+            self.count, self.pairs, costs.astype(np.float32, copy=False)
+        )
         rank = int(share * (self.count - 1))
         return _groups(self.pairs, borders, least, min(np.partition(least, rank)[rank], limit))
 
@@ -76,13 +80,16 @@ def squared_gaps(values: Array, pairs: Array) -> Array:
 
 @kernel
 def _cheapest_borders(count: int, pairs: Array, costs: Array) -> tuple[Array, Array]:
-    borders, least = np.full(count, -1, np.int32), np.full(count, np.inf, np.float32)
+    # A cost's bits above the border's number: one minimum finds both, with no branch to miss.
+    bits, keys = costs.view(np.int32), np.full(count, _INFINITY_BITS << 32, np.int64)
     for border in range(len(pairs)):
-        for side in range(2):
-            part = np.uint32(pairs[border, side])
-            cheaper = costs[border] < least[part]
-            borders[part] = border if cheaper else borders[part]
-            least[part] = min(least[part], costs[border])
+        key = np.int64(bits[border] ^ (bits[border] >> 31 & 0x7FFFFFFF)) << 32 | border + 1
+        a, b = np.uint32(pairs[border, 0]), np.uint32(pairs[border, 1])
+        keys[a], keys[b] = min(keys[a], key), min(keys[b], key)
+    borders, least = np.empty(count, np.int32), np.empty(count, np.float32)
+    for part in range(count):
+        borders[part] = (keys[part] & 0xFFFFFFFF) - 1
+        least[part] = costs[borders[part]] if borders[part] >= 0 else np.inf
     return borders, least
 
 
@@ -112,28 +119,31 @@ def _groups(pairs: Array, borders: Array, least: Array, limit: float) -> Array:
 def _joined_borders(
     groups: Array, count: int, pairs: Array, lengths: Array, contrasts: Array
 ) -> tuple[Array, Array, Array]:
-    # The borders that are left are chained by their lower group, so that repeats meet.
-    heads, following, left = np.full(count, -1, np.int32), np.empty(len(pairs), np.int32), 0
+    # Sorted by their lower group, so that repeats meet. Those within a group go last, and are cut.
+    lows, highs = np.empty(len(pairs), np.uint32), np.empty(len(pairs), np.uint32)
+    ends, order = np.zeros(count + 1, np.uint32), np.empty(len(pairs), np.uint32)
     for border in range(len(pairs)):
-        a, b = groups[pairs[border, 0]], groups[pairs[border, 1]]
-        if a != b:
-            following[border], heads[min(a, b)] = heads[min(a, b)], border
-            left += 1
+        a, b = groups[np.uint32(pairs[border, 0])], groups[np.uint32(pairs[border, 1])]
+        lows[border], highs[border] = min(a, b) + (a == b) * (count - a), max(a, b)
+        ends[lows[border]] += 1
+    for low in range(count):
+        ends[low + 1] += ends[low]
+    left = ends[count - 1]
+    for border in range(len(pairs)):
+        ends[lows[border]] -= 1
+        order[ends[lows[border]]] = border
+
     joined, totals = np.empty((left, 2), np.int32), np.zeros(left, np.float32)
     means = np.zeros((left, contrasts.shape[1]), np.float32)
-    slots, used = np.full(count, -1, np.int32), 0
-    for low in range(count):
-        first, border = used, heads[low]
-        while border >= 0:
-            high = max(groups[pairs[border, 0]], groups[pairs[border, 1]])
-            if slots[high] < first:
-                slots[high], joined[used, 0], joined[used, 1] = used, low, high
-                used += 1
-            slot = slots[high]
-            totals[slot] += lengths[border]
-            for k in range(contrasts.shape[1]):
-                means[slot, k] += (contrasts[border, k] - means[slot, k]) * (
-                    lengths[border] / totals[slot]
-                )
-            border = following[border]
+    slots, seen_from, used = np.zeros(count, np.int32), np.full(count, -1, np.int32), 0
+    for border in order[:left]:
+        low, high = lows[border], highs[border]
+        is_new = seen_from[high] != low
+        slot = np.uint32(slots[high] + is_new * (used - slots[high]))
+        slots[high], seen_from[high], joined[slot, 0], joined[slot, 1] = slot, low, low, high
+        used += is_new
+        totals[slot] += lengths[border]
+        for k in range(contrasts.shape[1]):
+            share = lengths[border] / totals[slot]
+            means[slot, k] += (contrasts[border, k] - means[slot, k]) * share
     return joined[:used], totals[:used], means[:used]

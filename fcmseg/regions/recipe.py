@@ -52,7 +52,7 @@ class _Tuning(NamedTuple):
     alike: float  # The squared distance within which regions are of one class.
 
 
-_PLAIN, _DEEP = _Tuning(0.2, -3.65, 0.25), _Tuning(1.4, -2.6, 2.8)
+_PLAIN, _DEEP = _Tuning(0.2, -3.75, 0.25), _Tuning(1.4, -2.6, 2.8)
 
 
 @dataclass(frozen=True, eq=False)

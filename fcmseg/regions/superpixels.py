@@ -16,11 +16,13 @@ from fcmseg.features.space import FeatureSpace
 from fcmseg.maps.layout import TableLayout
 from fcmseg.regions.cells import Cells, cell_sides
 from fcmseg.regions.graph import Graph, group_means, squared_gaps
+from fcmseg.regions.steps import steps_between
 
 _LIGHTNESS = 0.6  # Light and shade say less about a thing than its hue does.
 _LEAST_LAB_SPREAD = 1.0
 _FEWEST_PARTS = 1500  # A small image gets finer parts.
-_BLUR_STEPS = 3
+_SPARSEST = 4
+_REUSED_BYTES = 30 << 20
 _FAINT = 0.01  # Of the colors' spread.
 
 
@@ -78,6 +80,9 @@ def superpixels(
     image: Image, data: Array, inside: Mask | None, space: FeatureSpace, fineness: Fineness
 ) -> tuple[Superpixels, Cells, Array]:
     """The parts of `data`, which is shaped like the image's own; its cells; and each one's part."""
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each
+    # round's arrays are fetched from the system anew, which is a third of a small picture's time.
+    np.empty(_REUSED_BYTES, np.uint8)
     cells, steps = _cells_of(image, data, inside, fineness)
     colors = space.encode(cells.means, many=True)
     scaled, origin, scales = _scaled(colors, space)
@@ -88,7 +93,7 @@ def superpixels(
     grid = Graph(sizes, scaled, pairs, faces, np.empty((len(pairs), 0), np.float32))
     parts = _grown(grid, max(len(colors) // each, _FEWEST_PARTS), fineness.evenness)
 
-    contrasts, roughness = _steps(scaled, pairs)
+    contrasts, roughness = steps_between(scaled, cells.numbers, pairs, axes)
     roughness = np.log(roughness + np.float32(_FAINT))
     graph = replace(grid, values=roughness, contrasts=contrasts).joined(parts)
     means = group_means(parts, graph.count, sizes, cells.means)[1]
@@ -114,6 +119,7 @@ def _cells_of(
     shape[places] = np.take(image.shape, axes)
     spacing[places] = np.take(image.spacing, axes) if image.spacing else 1
     elements = int(shape.prod() if inside is None else np.count_nonzero(inside))
+    elements = max(elements, int(shape.prod()) // _SPARSEST)  # Empty cells take memory too.
     most = fineness.volume_cells if len(axes) == 3 else fineness.cells
     sides = cell_sides(shape, spacing, elements, most, fineness.longest_side)
     inside = None if inside is None else inside.reshape(shape)
@@ -168,37 +174,6 @@ def _weigh_by_size(
         jitter = 1 + (border * 2654435761 >> 12 & 1023) * 1e-5
         gap = gaps[border] + evenness * jitter
         gaps[border] = gap * a * b / ((a + b) * np.sqrt(lengths[border]))
-
-
-@kernel
-def _steps(colors: Array, pairs: Array) -> tuple[Array, Array]:
-    """The step between each pair as it is and when blurred, and the mean of both at each cell."""
-    shares = np.ones(len(colors), np.float32)
-    for cell in pairs.ravel():
-        shares[cell] += 1
-    shares = np.float32(1) / shares
-    steps = np.zeros((len(pairs), 2), np.float32)
-    for channel in range(colors.shape[1]):
-        plane = colors[:, channel].copy()
-        for blurs in range(_BLUR_STEPS + 1):
-            if blurs in (0, _BLUR_STEPS):
-                for border in range(len(pairs)):
-                    a, b = np.uint32(pairs[border, 0]), np.uint32(pairs[border, 1])
-                    steps[border, min(blurs, 1)] += (plane[a] - plane[b]) ** 2
-            if blurs < _BLUR_STEPS:
-                sums = plane.copy()
-                for border in range(len(pairs)):
-                    a, b = np.uint32(pairs[border, 0]), np.uint32(pairs[border, 1])
-                    sums[a] += plane[b]
-                    sums[b] += plane[a]
-                plane = sums * shares
-    steps, means = np.sqrt(steps), np.zeros((len(colors), 2), np.float32)
-    for border in range(len(pairs)):
-        for side in range(2):
-            cell = np.uint32(pairs[border, side])
-            means[cell, 0] += steps[border, 0] * shares[cell]
-            means[cell, 1] += steps[border, 1] * shares[cell]
-    return steps, means
 
 
 @kernel

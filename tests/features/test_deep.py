@@ -75,7 +75,7 @@ def test_the_network_sees_no_more_of_a_large_picture(monkeypatch, halves):
 
 
 def test_a_copy_needs_no_network_and_other_weights_are_refused(halves, folder, monkeypatch, capsys):
-    deep_network.load_network.cache_clear()
+    deep_network._loaded.cache_clear()
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("it went online"))
     capsys.readouterr()
     local = fcmseg.segment(halves[0], 2, features="deep", deep_model=folder, threads=1)
