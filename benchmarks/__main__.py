@@ -22,6 +22,7 @@ TOPICS = (
     "animations",
     "methods",
     "features",
+    "regions",
     "objects",
     "slides",
     "studies",

@@ -105,8 +105,8 @@ def preview(out: Output) -> None:
 
 def encode_overview(found: Assignment, summary: Summary) -> bytes:
     image = found.image
-    # Classes of different texture or place may share their mean color.
-    own = image.kind == "picture" and found.model.space.mixture is None
+    # Classes of different texture or place, or of several looks, may share their mean color.
+    own = image.kind == "picture" and not (found.model.space.mixture or found.model.looks)
     colors = class_colors(image, found.centers) if own else distinct_colors(found.model.c)
     evened = found.extras.get("corrected") if image.kind == "scan" else None
     further = evened and evened(), found.objects.map if found.objects else None

@@ -22,7 +22,7 @@ def resolve(
     """
     if model is not None:
         options = _fixed_by(model, options)
-    elif "strokes" in inputs:
+    elif "strokes" in inputs and options.preset != "brain":
         options = replace(options, preset="strokes")
     elif options.preset is None:
         usual = next(name for name, preset in PRESETS.items() if preset.default_for == kind)
