@@ -25,8 +25,11 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "fastmath": {"contract", "reassoc", "nsz"},
 }
-if quick_cache:
-    _OPTIONS["pipeline_class"] = quick_cache.QuickCompiler
+if numba.__version__.startswith("0.68."):  # Add a release only once the tests have passed on it.
+    with suppress(ImportError, AttributeError):
+        from fcmseg.base.quick_compiler import QuickCompiler
+
+        _OPTIONS["pipeline_class"] = QuickCompiler
 
 
 def kernel(function: Function, **options: Any) -> Function:

@@ -1,4 +1,4 @@
-"""Loading and compiling kernels sooner than numba does. No other module uses its private names."""
+"""Loading cached kernels without numba's compiler, through private names of numba's."""
 
 import importlib
 import os
@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from numba.core.caching import FunctionCache
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 from numba.core.extending import _Intrinsic
@@ -20,7 +18,6 @@ from numba.core.runtime import rtsys
 
 # Looked up now, so that a numba without them fails this import and not a later call.
 _load, _initialize = FunctionCache._load_overload, rtsys.initialize
-_finish, _linkable = JITCodeLibrary._finalize_specific, JITCodeLibrary._get_module_for_linking
 
 if hasattr(os, "register_at_fork"):  # A child must not inherit a lock that another thread holds.
     os.register_at_fork(
@@ -46,44 +43,6 @@ class _Cache(FunctionCache):
         # A full disk, or a broken index that cannot be replaced, costs time and never a result.
         with suppress(Exception):
             super().save_overload(sig, data)
-
-
-class _Library(JITCodeLibrary):
-    """numba makes machine code of every routine, and then again inside each kernel that calls it.
-
-    This makes it once. A routine is known by its lack of a wrapper for Python.
-    """
-
-    @property
-    def _is_routine(self) -> bool:
-        return not any(own.name.startswith("_ZN7cpython") for own in self._final_module.functions)
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-        for function in module.functions:
-            if not function.is_declaration:
-                passes, builder = self._codegen._function_pass_manager()
-                passes.run(function, builder)
-
-    def _finalize_specific(self) -> None:
-        if self._is_routine:
-            self._finalized = True
-            _linkable(self)  # Keeps a copy for the callers.
-            for function in self.get_defined_functions():
-                function.linkage = "available_externally"
-        _finish(self)
-
-
-class QuickCompiler(Compiler):
-    """Compiles a function, and all that it calls, into a `_Library`."""
-
-    def compile_extra(self, function: Any) -> Any:
-        codegen = self.state.targetctx.codegen()
-        usual, codegen._library_class = codegen._library_class, _Library
-        try:
-            return super().compile_extra(function)
-        finally:
-            codegen._library_class = usual
 
 
 def adopt(compiled: Any) -> None:
