@@ -15,7 +15,7 @@ from fcmseg.base.lazy import cached
 from fcmseg.base.parallel import in_background, thread_count
 from fcmseg.features.distinct import tabulate
 from fcmseg.load.animation import Animation, join_frames
-from fcmseg.palette.compact import FIXED, LASTING, Compactor, Draft, Format
+from fcmseg.palette.compact import FIXED, FREE, LASTING, Compactor, Draft, Format
 from fcmseg.palette.histogram import (
     MAX_COLORS,
     Histogram,
@@ -33,6 +33,8 @@ from fcmseg.write.animation import SHORTEST_GIF_FRAME, Patch, encode_apng, encod
 Item = TypeVar("Item")
 Box = tuple[slice, slice]
 
+_WORTH_KEEPING = 0.15
+_SAMPLED_ROWS = 7  # One in so many.
 _MOST_HIDDEN = 7  # How much further what moves may be compacted, where the rest stands still.
 
 _HARD_EDGES = "A GIF has no partial opacity: pixels under half vanish. An APNG (.png) keeps them."
@@ -148,19 +150,21 @@ class _Frame:
 class _Reel:
     """The frames as a format can hold them, and what reading them has shown.
 
-    Of the pixels `seen`, some are `new`, and of those the `fleeting` change again at once.
+    Of the pixels `sampled`, those in flat areas have no error to spend, and the rest are `seen`.
+    Some of these are `new`, and of those the `fleeting` change again at once.
     """
 
     animation: Animation
     format: Format
     durations: list[float] = field(default_factory=list)
     notes: dict[str, None] = field(default_factory=dict)
+    sampled: int = 0
     seen: int = 0
     new: int = 0
     fleeting: int = 0
 
     def frames(self) -> Iterator[_Frame]:
-        self.durations, self.seen, self.new, self.fleeting = [], 0, 0, 0
+        self.durations, self.sampled, self.seen, self.new, self.fleeting = [], 0, 0, 0, 0
         last = None
         for pixels, duration in self.animation.frames(load_frame):
             if self.format == "gif" and is_too_short(duration):
@@ -169,16 +173,25 @@ class _Reel:
                 self.notes[_HARD_EDGES], pixels = None, all_or_nothing(pixels)
             changed = _differ(pixels, last.pixels) if last else np.ones(pixels.shape[:2], bool)
             self.durations.append(duration)
-            self.seen += changed.size
-            self.new += int(np.count_nonzero(changed))
-            self.fleeting += int(np.count_nonzero(changed & last.changed)) if last else 0
+            sample = np.s_[::_SAMPLED_ROWS, 1:]
+            busy = _differ(pixels[sample], pixels[::_SAMPLED_ROWS, :-1])
+            new = busy & changed[sample]
+            self.sampled += busy.size
+            self.seen += int(np.count_nonzero(busy))
+            self.new += int(np.count_nonzero(new))
+            self.fleeting += int(np.count_nonzero(new & last.changed[sample])) if last else 0
             yield (last := _Frame(pixels, changed, duration))
 
     def weigh(self, compactor: Compactor) -> Compactor:
         """Spend the error where it is seen least: on what moves, and not on what stays."""
-        lifetime = (self.seen - self.fleeting) / (self.new - self.fleeting)
-        price = compactor.price * min(self.seen / self.new, _MOST_HIDDEN)
-        return replace(compactor, price=price, lifetime=min(lifetime, 2 * _MOST_HIDDEN))
+        lifetime = (self.seen - self.fleeting) / max(self.new - self.fleeting, 1)
+        # Artwork's entries lie further apart than its error suggests, so fewer pixels can choose.
+        artwork = 1.5 - 0.5 * self.seen / max(self.sampled, 1)
+        hidden = np.clip(artwork * self.seen / max(self.new, 1), 1, _MOST_HIDDEN)
+        price = compactor.price * float(hidden)
+        return replace(
+            compactor, price=price, lifetime=float(np.clip(lifetime, 1, 2 * _MOST_HIDDEN))
+        )
 
 
 def _choose(histogram: Histogram, plan: PalettePlan, moves: bool) -> Painter:
@@ -198,12 +211,13 @@ def _choose(histogram: Histogram, plan: PalettePlan, moves: bool) -> Painter:
 
 @dataclass(frozen=True, eq=False)
 class _Change:
-    """A frame's rectangle, and which pixels in it differ from the frame before."""
+    """A frame's rectangle, and which pixels in it differ from the frame before or are flat."""
 
     box: Box
     part: Histogram
     draft: Draft
     changed: Array
+    flat: Array
     duration: float
     cleared: bool
 
@@ -224,9 +238,11 @@ def _changes(frames: Iterable[_Frame], painter: Painter, format: Format) -> Iter
         part, layout = count_pixels(pixels[box])
         draft, changed = painter.draft(part, layout), frame.changed[box]
         fleeting = after.changed[box] if after else np.False_
-        kinds = np.where(fleeting, draft.kinds, draft.kinds * np.uint8(LASTING))
-        draft = replace(draft, kinds=np.where(changed, kinds, np.uint8(FIXED)))
-        yield _Change(box, part, draft, changed, frame.duration, cleared)
+        flat, lasting = draft.kinds == FIXED, np.where(fleeting, FREE, LASTING)
+        kinds = np.where(changed & ~flat, lasting, FIXED)
+        yield _Change(
+            box, part, replace(draft, kinds=kinds), changed, flat, frame.duration, cleared
+        )
         wiped = box if cleared else None
 
 
@@ -253,7 +269,14 @@ def _patches(
             over = not first and bool(solid[change.changed].all())
             if over:
                 entries[~solid], under[~solid] = keep, keep
-        stored = compactor.compact(replace(draft, entries=entries), keep if over else -1, under)
+        # If little but the background stays, a second way to say that would only spoil repeats.
+        detail = ~change.flat
+        stays = np.count_nonzero(detail & (entries == under)) >= _WORTH_KEEPING * np.count_nonzero(
+            detail
+        )
+        stored = compactor.compact(
+            replace(draft, entries=entries), keep if over and stays else -1, under
+        )
         canvas[box] = shown[box] = np.where(over & (stored == keep), canvas[box], stored)
         missed[box] = painter.pixel_errors(change.part, draft.index, shown[box])
         errors.append(float(missed.sum()))

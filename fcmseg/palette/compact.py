@@ -25,13 +25,14 @@ from fcmseg.write.png import index_depth
 Format = Literal["png", "gif"]
 
 DEFAULT_STRENGTH = 0.5
-FIXED, FREE, LASTING = 0, 1, 2  # Kinds of pixel. One that lasts is shown for several frames.
+# Kinds of pixel. One that lasts is shown for several frames.
+FIXED, FREE, LASTING = np.arange(3, dtype=np.uint8)
 _HIGHEST_PRICE, _CURVE = 3.0, 3.6  # Most of the range is spent where the loss is hard to see.
 _GROWTH = 0.85  # What the error grows by for each unit of price, measured on photos.
 _GIF_DISCOUNT = 0.55  # A GIF's strings are shorter, so the same price would cost it more error.
 _STRIP_PIXELS = 1 << 18
 _SEARCH_WORK, _MOST_TRIES = 1 << 24, 16  # In pixels times tries.
-_GROUP_SIZE, _NEIGHBORS, _FIRSTS = 4, 12, 5
+_GROUP_SIZE, _NEIGHBORS, _FIRSTS = 4, 12, 8
 
 
 def price_of(strength: float) -> float:

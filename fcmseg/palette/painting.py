@@ -100,7 +100,7 @@ class Painter:
             free &= colors[1:, 3] == 255  # Compacting dithers anew, and would fray soft edges.
         else:
             entries = self._nearest(layout, labels)
-        kinds = layout.paint(np.where(free, FREE, FIXED).astype(np.uint8))
+        kinds = layout.paint(np.where(free, FREE, FIXED))
         return Draft(layout.index, colors, entries, kinds)
 
     def compactor(self, format: Format) -> Compactor:
