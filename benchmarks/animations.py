@@ -1,10 +1,10 @@
 """GIFs at the default `--compact` beside ffmpeg's, which gifsicle then optimizes.
 
 The peer is `palettegen` and `paletteuse=dither=none` in one call of ffmpeg, followed by
-`gifsicle -O3`. Both get a folder of PNG frames: a pan across a Kodak photo, a round cutout of
+`gifsicle -O3`. Both get five seconds as a folder of PNG frames: a pan across a Kodak photo, a round cutout of
 another that moves over it, and a drawn screen on which a page is typed and scrolled under a
 pointer. PSNR is taken over all frames as Pillow plays them. Memory is the growth of the command's
-peak from the pan to the same pan four times over.
+peak from the pan to the same pan twice over.
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from benchmarks.palettes import draw_screenshot, psnr_of
 
 TITLE = "Animations"
 PEER = "ffmpeg + gifsicle"
-FRAMES, FPS = 48, 25
+FRAMES, FPS = 125, 25
 FILTERS = "split[a][b];[a]palettegen[p];[b][p]paletteuse=dither=none"
 
 
@@ -44,8 +44,8 @@ def measure(bench: Bench) -> Iterator[Row]:
         yield Row(f"{case}: PSNR", *figures, "≥ 0 dB", psnr >= peer_psnr)
         yield speed_row(f"{case}: time", cost.seconds, PEER, peer.seconds, 1)
         if name == "Pan":
-            longer = command_cost([FCMSEG, "quantize", *[folder] * 4, *options], 1)
-            added = 3 * len(frames) * frames[0].width * frames[0].height
+            longer = command_cost([FCMSEG, "quantize", *[folder] * 2, *options], 1)
+            added = len(frames) * frames[0].width * frames[0].height
             growth = (longer.megabytes - cost.megabytes) * 2**20 / added
             case = "Memory for each pixel of a further frame"
             yield Row(case, f"{growth:.2f} bytes", target="≤ 1", met=growth <= 1)
@@ -66,7 +66,7 @@ def played_psnr(gif: Path, frames: list[Image.Image]) -> float:
 def scenes(photos: list[Path]) -> dict[str, list[Image.Image]]:
     wide = [photo for photo in map(Image.open, photos) if photo.width > photo.height]
     return {
-        "Pan": [wide[3].crop((5 * n, 2 * n, 5 * n + 480, 2 * n + 360)) for n in range(FRAMES)],
+        "Pan": [wide[3].crop((2 * n, n, 2 * n + 480, n + 360)) for n in range(FRAMES)],
         "Sprite": list(_sprite(wide[-2].crop((100, 80, 580, 440)), wide[-1].reduce(4))),
         "Screen recording": list(_screen()),
     }
@@ -77,17 +77,17 @@ def _sprite(background: Image.Image, sprite: Image.Image) -> Iterator[Image.Imag
     ImageDraw.Draw(outline).ellipse((200, 60, 600, 460), 255)
     for n in range(FRAMES):
         frame = background.copy()
-        frame.paste(sprite, (7 * n - 40, round(110 + 80 * np.sin(n / 6))), outline.reduce(4))
+        frame.paste(sprite, (3 * n - 40, round(110 + 80 * np.sin(n / 6))), outline.reduce(4))
         yield frame
 
 
 def _screen() -> Iterator[Image.Image]:
     page = draw_screenshot()
     for n in range(FRAMES):
-        scrolled = 24 * min(max(n - 30, 0), 8)
+        scrolled = 10 * min(max(n - 80, 0), 20)
         frame = page.crop((160, 0, 1440, 640))
         frame.paste(page.crop((260, 60 + scrolled, 1440, 640 + scrolled)), (100, 60))
-        draw, x, y = ImageDraw.Draw(frame), 200 + 15 * n, 500 - 7 * n
-        draw.text((120, 18), "fcmseg quantize frames -o film.gif"[:n], "white", font_size=20)
+        draw, x, y = ImageDraw.Draw(frame), 200 + 6 * n, 500 - 3 * n
+        draw.text((120, 18), "fcmseg quantize frames -o film.gif"[: n // 2], "white", font_size=20)
         draw.polygon([(x, y), (x, y + 18), (x + 12, y + 13)], "black", "white")
         yield frame

@@ -14,11 +14,13 @@ import PIL.Image
 
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array
+from fcmseg.base.parallel import blocks, map_blocks, thread_count
 from fcmseg.load.animation_parts import PNG_SIGNATURE, Part, apng_parts, gif_parts
 from fcmseg.load.faults import reading
 from fcmseg.load.limits import check_pixels, describe_shape
 
 _DEFAULT_DURATION = 100.0
+_MOST_AT_ONCE = 4
 
 Frame = tuple[Array, float]  # uint8 RGB or RGBA, with its duration in milliseconds.
 Load = Callable[[Any], Array]  # Reads a still picture as a frame's pixels.
@@ -69,8 +71,11 @@ def join_frames(sources: Sequence[Any]) -> Animation:
 
     def frames(load: Load) -> Iterator[Frame]:
         first = ""
+        stills = _side_by_side(
+            load, [s for s, part in zip(sources, parts, strict=True) if not part]
+        )
         for number, (source, part) in enumerate(zip(sources, parts, strict=True), 1):
-            for frame in part.frames(load) if part else [(load(source), _DEFAULT_DURATION)]:
+            for frame in part.frames(load) if part else [(next(stills), _DEFAULT_DURATION)]:
                 size = describe_shape(frame[0].shape[1::-1])
                 if size != (first := first or size):
                     name = source if isinstance(source, str | os.PathLike) else f"frame {number}"
@@ -80,6 +85,11 @@ def join_frames(sources: Sequence[Any]) -> Animation:
                 yield frame
 
     return Animation(frames)
+
+
+def _side_by_side(load: Load, sources: Sequence[Any]) -> Iterator[Array]:
+    for few in blocks(len(sources), min(thread_count(), _MOST_AT_ONCE)):
+        yield from map_blocks(load, sources[few])
 
 
 def _opened(source: Any) -> BinaryIO:

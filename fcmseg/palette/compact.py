@@ -32,7 +32,7 @@ _GROWTH = 0.85  # What the error grows by for each unit of price, measured on ph
 _GIF_DISCOUNT = 0.55  # A GIF's strings are shorter, so the same price would cost it more error.
 _STRIP_PIXELS = 1 << 18
 _SEARCH_WORK, _MOST_TRIES = 1 << 24, 16  # In pixels times tries.
-_GROUP_SIZE, _NEIGHBORS, _FIRSTS = 4, 12, 8
+_GROUP_SIZE, _NEIGHBORS, _FIRSTS = 4, 12, 6
 
 
 def price_of(strength: float) -> float:
@@ -45,28 +45,35 @@ def expected_growth(strength: float) -> float:
     return 1 + _GROWTH * price_of(strength)
 
 
+def aim_points(colors: Array, palette: Array, space: Space) -> tuple[Array, Array]:
+    """RGBA colors and entries as points, each followed by what keeps opaque pixels opaque."""
+    points = np.hstack([to_points(colors, space), colors[:, 3:] == 255])
+    entries = np.hstack([to_points(palette, space), (palette[:, 3:] < 255) * np.float32(BARRED)])
+    entries[np.flatnonzero(palette[:, 3] == 0)[1:], 3] = BARRED  # A GIF has only one such entry.
+    return points, entries
+
+
 @dataclass(frozen=True, eq=False)
 class Draft:
     """Pixels with their entries, before compacting.
 
-    `index` holds a pixel's row of the RGBA `colors`. A pixel whose kind is `FIXED` keeps its color.
+    `index` holds a pixel's row of the colors. A pixel whose kind is `FIXED` keeps its color.
     """
 
     index: Array
-    colors: Array
     entries: Array
     kinds: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Compactor:
-    """A saved bit is worth `price` times the `usual` squared distance in `space`.
+    """A saved bit is worth `price` times the `usual` squared distance between the `aim_points`.
 
-    The error of a `LASTING` pixel is seen, and so counts, `lifetime` times. `palette` is RGBA.
+    The error of a `LASTING` pixel is seen, and so counts, `lifetime` times.
     """
 
-    palette: Array
-    space: Space
+    points: Array
+    entries: Array
     format: Format
     usual: float
     price: float
@@ -75,14 +82,13 @@ class Compactor:
 
     def compact(self, draft: Draft, keep: int = -1, shown: Array | None = None) -> Array:
         """Return the entries to store. The entry `keep` stands for what is already `shown`."""
-        points = self._with_opacity(draft.colors, opaque=1, other=0)
         out = draft.entries.copy()
         shown = draft.entries if shown is None else shown
         if keep >= 0:
             out[(draft.kinds == FIXED) & (out == shown)] = keep
         height, width = out.shape
         tries = min(_SEARCH_WORK // out.size, _MOST_TRIES) // 4 * 4
-        per_byte = 8 // index_depth(len(self.palette))
+        per_byte = 8 // index_depth(len(self.entries))
         price = self.usual * min(self.price, _HIGHEST_PRICE)
         if self.format == "gif" and not self.diffusion.carried:
             price *= _GIF_DISCOUNT
@@ -92,12 +98,12 @@ class Compactor:
         def run(rows: slice) -> None:
             aims = np.empty((out[rows].size, AIM_SIZE), np.float32)
             canvas = keep, shown[rows].ravel(), width
-            choice = Choice(aims, self._entries, self._neighbors, *canvas, *self.diffusion)
+            choice = Choice(aims, self.entries, self._neighbors, *canvas, *self.diffusion)
             index = np.asarray(draft.index[rows], np.uint32).ravel()
             entries, kinds = draft.entries[rows].ravel(), draft.kinds[rows].ravel()
-            take_aim(choice, index, points, entries, kinds, worths)
+            take_aim(choice, index, self.points, entries, kinds, worths)
             if self.format == "gif":
-                repeat_for_lzw(choice, min(_FIRSTS, len(self.palette)), out[rows].ravel())
+                repeat_for_lzw(choice, min(_FIRSTS, len(self.entries)), out[rows].ravel())
             else:
                 repeat_for_deflate(choice, self._groups, per_byte, tries, out[rows].ravel())
 
@@ -106,28 +112,18 @@ class Compactor:
         map_blocks(run, blocks(height, strip))
         return out
 
-    def _with_opacity(self, colors: Array, opaque: float, other: float) -> Array:
-        flags = np.where(colors[:, 3:] == 255, np.float32(opaque), np.float32(other))
-        return np.hstack([to_points(colors, self.space), flags])
-
-    @cached
-    def _entries(self) -> Array:
-        entries = self._with_opacity(self.palette, opaque=0, other=BARRED)
-        entries[np.flatnonzero(self.palette[:, 3] == 0)[1:], 3] = BARRED  # A GIF has only one.
-        return entries
-
     @cached
     def _neighbors(self) -> Array:
         """Each entry, and those nearest to it."""
-        return self._ranked(self._entries[:, :4])[:, :_NEIGHBORS].astype(np.int16)
+        return self._ranked(self.entries[:, :4])[:, :_NEIGHBORS].astype(np.int16)
 
     @cached
     def _groups(self) -> Array:
         """A number for each entry, which similar entries share."""
-        count = len(self.palette)
-        centers = split_centers(self._entries[:, :4], np.ones(count), max(count // _GROUP_SIZE, 4))
+        count = len(self.entries)
+        centers = split_centers(self.entries[:, :4], np.ones(count), max(count // _GROUP_SIZE, 4))
         return self._ranked(centers)[:, 0].astype(np.uint8)
 
     def _ranked(self, points: Array) -> Array:
-        gaps = np.square(self._entries[:, None, :4] - points).sum(axis=2)
+        gaps = np.square(self.entries[:, None, :4] - points).sum(axis=2)
         return gaps.argsort(axis=1, kind="stable")

@@ -40,30 +40,44 @@ class Diffusion(NamedTuple):
         return cls(amount, max(32.0, 0.6 * float(np.where(gaps, gaps, 441).min(axis=1).max())))
 
 
-def diffuse(index: Array, colors: Array, labels: Array, palette: Array, how: Diffusion) -> Array:
-    """Return each pixel's palette entry.
+class Ditherer(NamedTuple):
+    """The tables by which colors are dithered to a palette."""
 
-    `index` holds a pixel's row of the RGBA `colors`, and `labels` each row's nearest entry. Colors
-    that the palette holds exactly stay so: flat areas and full transparency get no speckles.
-    """
-    points = to_points(colors, "rgb")  # The eye blends dots linearly; the other spaces are bent.
-    entries = np.ascontiguousarray(to_points(palette, "rgb").T)
-    exact = colors.view(np.uint32)[:, 0] == palette.view(np.uint32)[labels, 0]
-    rules = np.where(exact, labels, np.where(colors[:, 3] == 255, _OPAQUE, _ANY)).astype(np.int16)
-    costs = np.zeros((2, len(palette)), np.float32)
-    costs[_OPAQUE, palette[:, 3] < 255] = _BARRED
-    out = np.empty(index.shape, np.uint8)
+    points: Array
+    rules: Array
+    entries: Array
+    costs: Array
+    how: Diffusion
 
-    def run(rows: slice) -> None:
-        lead_in = min(rows.start, _LEAD_IN)
-        source = np.ascontiguousarray(index[rows.start - lead_in : rows.stop], np.uint32)
-        pending = np.zeros((2, index.shape[1] + 2, 4), np.float32)
-        strip = np.empty(source.shape, np.uint8)
-        _diffuse(source, points, rules, entries, costs, *how, pending, strip)
-        out[rows] = strip[lead_in:]
+    @classmethod
+    def prepare(cls, colors: Array, labels: Array, palette: Array, how: Diffusion) -> "Ditherer":
+        """`labels` holds the nearest entry to each of the `colors`. Colors and palette are RGBA.
 
-    map_blocks(run, blocks(len(index), _STRIP_ROWS))
-    return out
+        Colors that the palette holds stay exact, so flat areas and transparency get no speckles.
+        """
+        points = to_points(colors, "rgb")  # The eye blends dots linearly; other spaces are bent.
+        entries = np.ascontiguousarray(to_points(palette, "rgb").T)
+        exact = colors.view(np.uint32)[:, 0] == palette.view(np.uint32)[labels, 0]
+        rules = np.where(exact, labels, np.where(colors[:, 3] == 255, _OPAQUE, _ANY))
+        costs = np.zeros((2, len(palette)), np.float32)
+        costs[_OPAQUE, palette[:, 3] < 255] = _BARRED
+        return cls(points, rules.astype(np.int16), entries, costs, how)
+
+    def diffuse(self, index: Array) -> Array:
+        """Return each pixel's entry. `index` holds its row of the colors."""
+        out = np.empty(index.shape, np.uint8)
+        tables = self.points, self.rules, self.entries, self.costs
+
+        def run(rows: slice) -> None:
+            lead_in = min(rows.start, _LEAD_IN)
+            source = np.ascontiguousarray(index[rows.start - lead_in : rows.stop], np.uint32)
+            pending = np.zeros((2, index.shape[1] + 2, 4), np.float32)
+            strip = np.empty(source.shape, np.uint8)
+            _diffuse(source, *tables, *self.how, pending, strip)
+            out[rows] = strip[lead_in:]
+
+        map_blocks(run, blocks(len(index), _STRIP_ROWS))
+        return out
 
 
 @lean_routine

@@ -10,9 +10,10 @@ from fcmseg.base.image import Array
 from fcmseg.base.jit import kernel
 from fcmseg.base.lazy import cached
 from fcmseg.base.parallel import blocks, map_blocks
+from fcmseg.features.distinct import tabulate
 from fcmseg.maps.layout import TableLayout
-from fcmseg.palette.compact import FIXED, FREE, Compactor, Draft, Format, price_of
-from fcmseg.palette.dither import Diffusion, diffuse
+from fcmseg.palette.compact import FIXED, FREE, Compactor, Draft, Format, aim_points, price_of
+from fcmseg.palette.dither import Diffusion, Ditherer
 from fcmseg.palette.histogram import Histogram, with_channels
 from fcmseg.palette.match import match_colors, psnr, shares_of, squared_errors
 from fcmseg.palette.opacity import CLEAR, as_matched, with_room_for_clear
@@ -30,7 +31,7 @@ class Painter:
     """A palette, matched to the colors of a picture or of all frames.
 
     `labels` holds the entry nearest to each color of the histogram, and `error` their mean
-    squared error.
+    squared error. An `index` holds each pixel's row of `colors`.
     """
 
     histogram: Histogram
@@ -81,42 +82,40 @@ class Painter:
     def still(self, layout: TableLayout) -> tuple[Array, float]:
         """The entries of the picture whose histogram this is, and their mean squared error."""
         if not (self.error and (self.plan.dither or self.plan.compact)):
-            return self._nearest(layout, self.labels), self.error
-        draft = self.draft(self.histogram, layout, self.labels)
-        entries = self.compactor("png").compact(draft) if self.plan.compact else draft.entries
-        summed = self.pixel_errors(self.histogram, layout.index, entries).sum(dtype=float)
+            return self._nearest(layout.index), self.error
+        if self.plan.compact:
+            entries = self.compactor("png").compact(self.draft(layout.index))
+        else:
+            entries = self._ditherer.diffuse(layout.index)
+        summed = self.pixel_errors(layout.index, entries).sum(dtype=float)
         return entries, float(summed / layout.counts.sum())
 
-    def draft(self, part: Histogram, layout: TableLayout, labels: Array | None = None) -> Draft:
-        """Give the pixels of a picture, or of a part of a frame, their entries."""
-        colors = as_matched(part, self.palette)
-        if labels is None:
-            labels = match_colors(colors, self.palette, self.plan.space)
-        colors = np.concatenate([CLEAR, with_channels(colors, 4)])
-        free = self._is_free(colors[1:])
-        if self._diffusion.carried:
-            rows = np.append(self.clear, labels)
-            entries = diffuse(layout.index, colors, rows, self.rgba, self._diffusion)
-            free &= colors[1:, 3] == 255  # Compacting dithers anew, and would fray soft edges.
-        else:
-            entries = self._nearest(layout, labels)
-        kinds = layout.paint(np.where(free, FREE, FIXED))
-        return Draft(layout.index, colors, entries, kinds)
+    def locate(self, pixels: Array) -> Array:
+        """The index of a part of a frame: each pixel's row of `colors`."""
+        found, layout = tabulate(pixels)
+        rows = np.searchsorted(self._keys, _keys_of(with_channels(found, 4)))
+        return layout.paint(rows.astype(np.uint32))
+
+    def draft(self, index: Array) -> Draft:
+        """Give pixels their nearest or their dithered entries."""
+        dithers = self._diffusion.carried
+        entries = self._ditherer.diffuse(index) if dithers else self._nearest(index)
+        return Draft(index, entries, self._spread(self._kinds[1:], index))
 
     def compactor(self, format: Format) -> Compactor:
         """The price of a bit follows the palette's own error, so that an exact copy stays exact."""
         space: Space = "rgb" if self.plan.dither else self.plan.space
-        colors = with_channels(as_matched(self.histogram, self.palette), 4)
-        gaps = to_points(colors, space) - to_points(self.rgba, space)[self.labels]
-        weights = self.histogram.counts * self._is_free(colors)
+        points, entries = aim_points(self.colors, self.rgba, space)
+        gaps = points[1:, :4] - entries[self.labels, :4]
+        weights = self.histogram.counts * (self._kinds[1:] == FREE)
         usual = (np.einsum("ij,ij->i", gaps, gaps) * weights).sum() / (weights.sum() or 1)
         price = price_of(self.plan.compact)
-        return Compactor(self.rgba, space, format, float(usual), price, self._diffusion)
+        return Compactor(points, entries, format, float(usual), price, self._diffusion)
 
-    def pixel_errors(self, part: Histogram, index: Array, entries: Array) -> Array:
+    def pixel_errors(self, index: Array, entries: Array) -> Array:
         """Each pixel's `squared_errors`."""
-        points = to_points(np.concatenate([CLEAR, with_channels(part.colors, 4)]), "rgb")
-        palette, errors = to_points(self.rgba, "rgb"), np.empty(index.shape, np.float32)
+        points, palette = self._true_points, to_points(self.rgba, "rgb")
+        errors = np.empty(index.shape, np.float32)
 
         def measure(rows: slice) -> None:
             strip = np.asarray(index[rows], np.uint32).ravel()
@@ -124,6 +123,11 @@ class Painter:
 
         map_blocks(measure, blocks(len(index), _STRIP_ROWS))
         return errors
+
+    @cached
+    def colors(self) -> Array:
+        """Full transparency, and then the histogram's colors as they are matched, in RGBA."""
+        return np.concatenate([CLEAR, with_channels(as_matched(self.histogram, self.palette), 4)])
 
     @cached
     def rgba(self) -> Array:
@@ -140,15 +144,46 @@ class Painter:
             return Diffusion.for_fitted(self.plan.dither if self.error else 0.0, self.error)
         return Diffusion.for_given(self.plan.dither, self.palette)
 
-    def _nearest(self, layout: TableLayout, labels: Array) -> Array:
-        entries = layout.paint(labels.astype(np.uint8) ^ self.clear)  # It paints 0 outside.
+    @cached
+    def _ditherer(self) -> Ditherer:
+        labels = np.append(self.clear, self.labels)
+        return Ditherer.prepare(self.colors, labels, self.rgba, self._diffusion)
+
+    @cached
+    def _true_colors(self) -> Array:
+        return np.concatenate([CLEAR, with_channels(self.histogram.colors, 4)])
+
+    @cached
+    def _true_points(self) -> Array:
+        return to_points(self._true_colors, "rgb")
+
+    @cached
+    def _keys(self) -> Array:
+        return _keys_of(self._true_colors)
+
+    @cached
+    def _kinds(self) -> Array:
+        """Compacting may not change what is flat, pinned or hidden, nor fray dithered edges."""
+        flat = self.colors[1 + self.histogram.flat]
+        held = _keys_of(np.concatenate([flat, self.plan.pins, CLEAR]))
+        fixed = np.isin(_keys_of(self.colors), held, kind="sort")
+        return np.where(fixed | ((self.colors[:, 3] < 255) & bool(self.plan.dither)), FIXED, FREE)
+
+    @cached
+    def _entries(self) -> Array:
+        return self.labels.astype(np.uint8) ^ self.clear
+
+    def _nearest(self, index: Array) -> Array:
+        entries = self._spread(self._entries, index)  # It paints 0 outside.
         return np.ascontiguousarray(entries ^ self.clear if self.clear else entries)
 
-    def _is_free(self, colors: Array) -> Array:
-        """Which of these RGBA colors compacting may change: not the flat, pinned or hidden."""
-        flat = with_channels(self.histogram.colors[self.histogram.flat], 4)
-        held = np.concatenate([flat, self.plan.pins, CLEAR]).view(np.uint32)
-        return ~np.isin(colors.view(np.uint32)[:, 0], held, kind="sort")
+    def _spread(self, values: Array, index: Array) -> Array:
+        return TableLayout(index, self.histogram.counts).paint(values)
+
+
+def _keys_of(colors: Array) -> Array:
+    """A number for each RGBA color. A histogram's rise from row to row."""
+    return colors.view(">u4")[:, 0].astype(np.uint32)
 
 
 @kernel

@@ -4,12 +4,13 @@ Both weigh the error that a string of entries adds against the bits that it save
 string that costs least for each pixel. They only choose entries: libraries do the compressing.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fcmseg.base.image import Array
-from fcmseg.base.jit import kernel, lean_routine
+from fcmseg.base.jit import kernel, lean_routine, routine
 from fcmseg.palette.dither import share_passed
 
 # After a pixel's four coordinates: its distance to its nearest entry, the bits that a unit of
@@ -30,9 +31,14 @@ _KEY_BITS = 15
 _NEARBY = 5
 
 _CODES, _FIRST_CODE, _CODE_BITS = 4096, 258, 11.5
+_HOPE = 3  # A string is followed if this many more pixels at no loss would make it the best.
 
 Error = tuple[np.float32, np.float32, np.float32, np.float32]
 _NO_ERROR = (np.float32(0),) * 4
+
+
+# A call would hand over every field of a `Choice`, which costs more than these do.
+_inlined = partial(routine, _nrt=False, forceinline=True)
 
 
 class Choice(NamedTuple):
@@ -53,7 +59,7 @@ class Choice(NamedTuple):
     cap: float
 
 
-@lean_routine
+@_inlined
 def _try(choice: Choice, i: int, entry: int, before: Error) -> tuple[float, Error]:
     """What pixel `i` loses by taking this entry, in bits, and the error that it is left with.
 
@@ -71,12 +77,12 @@ def _try(choice: Choice, i: int, entry: int, before: Error) -> tuple[float, Erro
     return (distance - aims[at, _NEAREST]) * aims[at, _WORTH], (d0, d1, d2, d3)
 
 
-@lean_routine
+@_inlined
 def _loss(choice: Choice, i: int, entry: int) -> float:
     return _try(choice, i, entry, _NO_ERROR)[0]
 
 
-@lean_routine
+@_inlined
 def _best_entry(choice: Choice, i: int, entry: int) -> int:
     """The nearest entry to a pixel whose aim dithering has moved since `entry` was that."""
     if choice.carried and choice.aims[i, _WORTH] < PRICELESS:
@@ -88,7 +94,7 @@ def _best_entry(choice: Choice, i: int, entry: int) -> int:
     return entry
 
 
-@lean_routine
+@_inlined
 def _pass_on(choice: Choice, out: Array, start: int, stop: int) -> None:
     """Dither: add the errors of these pixels to the aims of those after and below them."""
     aims, width = choice.aims, choice.width
@@ -200,7 +206,7 @@ def repeat_for_deflate(
             i, last = i + length, length
 
 
-@lean_routine
+@_inlined
 def _reach_back(
     choice: Choice, out: Array, i: int, last: int, gap: int, ink: int, single: np.float32
 ) -> int:
@@ -224,14 +230,15 @@ def repeat_for_lzw(choice: Choice, firsts: int, out: Array) -> None:
     The dictionary is kept as an encoder will build it: a tree of strings, begun anew when full.
     A string may begin with any of the `firsts` nearest entries.
     """
-    child, sibling = np.zeros(_CODES, np.int16), np.zeros(_CODES, np.int16)  # 0 for none.
-    parent, tail = np.zeros(_CODES, np.int16), np.arange(_CODES).astype(np.uint8)
-    nodes, depths = np.empty(_CODES, np.int16), np.empty(_CODES, np.int16)
+    child, sibling = np.zeros(_CODES, np.uint16), np.zeros(_CODES, np.uint16)  # 0 for none.
+    parent, tail = np.zeros(_CODES, np.uint16), np.arange(_CODES).astype(np.uint8)
+    nodes, depths = np.empty(_CODES, np.uint16), np.empty(_CODES, np.uint16)
     costs, errors = np.empty(_CODES, np.float32), np.empty((_CODES, 4), np.float32)
     bits, keep = np.float32(_CODE_BITS), choice.keep
+    one, none = np.uintp(1), np.uint16(0)  # An unsigned index needs no check for a negative one.
     free, current, i = _FIRST_CODE, -1, 0
     while i < len(out):
-        own, top = _best_entry(choice, i, out[i]), 0
+        own, top = _best_entry(choice, i, out[i]), np.uintp(0)
         rate, length, best = bits + _loss(choice, i, own), 1, own
         for k in range(firsts + 2):  # Its own entry comes last, and so is tried first.
             first = own if k > firsts else keep
@@ -243,31 +250,30 @@ def repeat_for_lzw(choice: Choice, firsts: int, out: Array) -> None:
             if loss < rate:
                 nodes[top], depths[top], costs[top] = first, 1, bits + loss
                 errors[top, 0], errors[top, 1], errors[top, 2], errors[top, 3] = error
-                top += 1
+                top += one
         while top:
-            top -= 1
-            node, depth, cost = int(nodes[top]), depths[top], costs[top]
+            top -= one
+            node, depth, cost = nodes[top], depths[top], costs[top]
             before = errors[top, 0], errors[top, 1], errors[top, 2], errors[top, 3]
             if cost < rate * depth:
-                rate, length, best = cost / np.float32(depth), depth, node
-            allowed = rate * np.float32(depth + 1) + bits
-            node = child[node] if i + depth < len(out) else 0
+                rate, length, best = cost / np.float32(depth), depth, int(node)
+            allowed = max(rate * np.float32(depth + _HOPE), bits + np.float32(0.1))
+            node = child[node] if i + depth < len(out) and cost < allowed else none
             while node:
                 loss, error = _try(choice, i + depth, tail[node], before)
                 if cost + loss < allowed:
                     nodes[top], depths[top], costs[top] = node, depth + 1, cost + loss
                     errors[top, 0], errors[top, 1], errors[top, 2], errors[top, 3] = error
-                    top += 1
+                    top += one
                 node = sibling[node]
 
-        first = best
+        first, joined = best, child[current] if current >= 0 else none
         while first >= _FIRST_CODE:
             first = parent[first]
-        longer = child[current] if current >= 0 else 0
-        while longer and tail[longer] != first:
-            longer = sibling[longer]
-        if longer:  # The encoder will go on with the string before.
-            best, length = longer, 1
+        while joined and tail[joined] != first:
+            joined = sibling[joined]
+        if joined:  # The encoder will go on with the string before.
+            best, length = int(joined), 1
         elif free == _CODES:
             child[:], free, best, length = 0, _FIRST_CODE, first, 1
         elif current >= 0:

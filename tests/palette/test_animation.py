@@ -157,6 +157,17 @@ def test_frames_of_any_kind_of_picture(film):
     assert quantize(frames, 16).file == quantize(expected, 16).file
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_pan_that_pauses_neither_flickers_nor_depends_on_threads(crop, badge, format):
+    frames = np.stack([with_channels(crop[:80, x : x + 90], 4) for x in (0, 1, 2, 2, 3, 4, 5, 5)])
+    frames[:, :20, :20] = badge[::8, ::8]
+    first, second = (quantize(frames, 64, compact=1, format=format, threads=n) for n in (1, 3))
+    assert first.file == second.file
+    shown, same = played(first.file), (frames[1:] == frames[:-1]).all(axis=3)
+    np.testing.assert_array_equal(shown[1:][same], shown[:-1][same])
+    assert np.abs(shown - frames.astype(int))[:, 20:].mean() < 8
+
+
 def test_thread_counts_agree(film):
     assert len({quantize(film, compact=True, format="gif", threads=n).file for n in (1, 3)}) == 1
 
