@@ -42,7 +42,7 @@ class Sources:
                 self._below.setdefault(file, below)
                 self._frames.append(file)
         self.files = find_inputs(self._below, out)
-        self._piped = cache(lambda: sys.stdin.buffer.read())
+        self._piped = cache(_read_pipe)
 
     def targets(self, out: Path, ending: Callable[[Path], str]) -> list[Path]:
         """`OUT/<subfolder>/<stem><ending>` for each file. Stems that clash are told apart."""
@@ -100,10 +100,15 @@ class Sources:
     def _content(self, file: Path) -> Path | bytes:
         if file != STANDARD and file.is_dir():
             raise InputError("this folder holds no picture")
-        return self._piped() if file == STANDARD else file
+        return self._piped(file) if file == STANDARD or file.is_fifo() else file
 
     def _size(self, files: Sequence[Path]) -> int:
-        return sum(len(self._piped()) if f == STANDARD else f.stat().st_size for f in files)
+        contents = map(self._content, files)
+        return sum(len(one) if isinstance(one, bytes) else one.stat().st_size for one in contents)
+
+
+def _read_pipe(file: Path) -> bytes:
+    return sys.stdin.buffer.read() if file == STANDARD else file.read_bytes()
 
 
 def names_a_file(out: Path, suffixes: Sequence[str]) -> bool:

@@ -29,7 +29,7 @@ class Histogram:
 
     Fully transparent pixels are only counted, in `clear`. `flat` holds the rows of colors that
     cover a hundredth of the picture or more in even areas, largest first. `steps` is about how
-    many pixels differ from the one to their left.
+    many pixels differ from the one to their left, and `grain` their share.
     """
 
     colors: Array
@@ -37,6 +37,7 @@ class Histogram:
     flat: Array
     clear: int
     steps: int
+    grain: float
 
     @property
     def channels(self) -> int:
@@ -91,7 +92,8 @@ def _count(pixels: Array, visible: Mask | None) -> tuple[Histogram, TableLayout]
     colors = with_channels(colors, 4 if clear or (colors[:, 3:] < 255).any() else 3)
     sample = layout.index[:: max(1, len(pixels) // _SAMPLED_ROWS)]
     steps = np.count_nonzero(sample[:, 1:] != sample[:, :-1]) * len(pixels) // len(sample)
-    return Histogram(colors, layout.counts, _flat_rows(colors, layout), clear, int(steps)), layout
+    flat, grain = _flat_rows(colors, layout), steps / layout.index.size
+    return Histogram(colors, layout.counts, flat, clear, int(steps), grain), layout
 
 
 def merge_all(histograms: Iterable[Histogram]) -> Histogram:
@@ -115,7 +117,11 @@ def merge(histograms: Sequence[Histogram]) -> Histogram:
     flats = [rows[start + part.flat] for start, part in zip(starts, histograms, strict=True)]
     flat = _largest_first(np.unique(np.concatenate(flats)), counts)
     clear, steps = sum(part.clear for part in histograms), max(part.steps for part in histograms)
-    return Histogram(colors, counts, flat, clear, steps)
+    return Histogram(colors, counts, flat, clear, steps, max(part.grain for part in histograms))
+
+
+def is_gray(colors: Array) -> bool:
+    return bool((colors[:, :3] == colors[:, :1]).all())
 
 
 def with_channels(colors: Array, channels: int) -> Array:

@@ -14,7 +14,7 @@ from fcmseg.features.distinct import tabulate
 from fcmseg.maps.layout import TableLayout
 from fcmseg.palette.compact import FIXED, FREE, Compactor, Draft, Format, aim_points, price_of
 from fcmseg.palette.dither import Diffusion, Ditherer
-from fcmseg.palette.histogram import Histogram, with_channels
+from fcmseg.palette.histogram import Histogram, is_gray, with_channels
 from fcmseg.palette.match import match_colors, psnr, shares_of, squared_errors
 from fcmseg.palette.opacity import CLEAR, as_matched, with_room_for_clear
 from fcmseg.palette.plan import PalettePlan, choose_palette
@@ -24,6 +24,7 @@ from fcmseg.palette.spaces import Space, to_points
 Painted = TypeVar("Painted")
 
 _STRIP_ROWS = 256
+_WIDEST_GAP, _PHOTO_GRAIN = 12.0**2, 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +72,8 @@ class Painter:
         for ease in (1, 0.7, 0.5, 0):
             plan = replace(self.plan, compact=self.plan.compact * ease)
             painted, error = attempt(replace(self, plan=plan))
-            compacted = plan.compact and self.error and not plan.dither
-            quality = quality_of(self.felt * (error / self.error if compacted else 1))
+            felt = self.felt * error / self.error if self.error else error
+            quality = quality_of(self.felt if self._diffusion.carried else felt)
             if quality >= plan.quality[0]:
                 break
         shares = shares_of(self.labels, self.histogram, self.palette)
@@ -81,14 +82,14 @@ class Painter:
 
     def still(self, layout: TableLayout) -> tuple[Array, float]:
         """The entries of the picture whose histogram this is, and their mean squared error."""
-        if not (self.error and (self.plan.dither or self.plan.compact)):
+        if not (self._diffusion.carried or self.plan.compact):
             return self._nearest(layout.index), self.error
         if self.plan.compact:
             entries = self.compactor("png").compact(self.draft(layout.index))
         else:
             entries = self._ditherer.diffuse(layout.index)
         summed = self.pixel_errors(layout.index, entries).sum(dtype=float)
-        return entries, float(summed / layout.counts.sum())
+        return entries, float(summed / (layout.counts.sum() or 1))
 
     def locate(self, pixels: Array) -> Array:
         """The index of a part of a frame: each pixel's row of `colors`."""
@@ -103,14 +104,24 @@ class Painter:
         return Draft(index, entries, self._spread(self._kinds[1:], index))
 
     def compactor(self, format: Format) -> Compactor:
-        """The price of a bit follows the palette's own error, so that an exact copy stays exact."""
+        """The price of a bit follows the palette's own error."""
         space: Space = "rgb" if self.plan.dither else self.plan.space
         points, entries = aim_points(self.colors, self.rgba, space)
-        gaps = points[1:, :4] - entries[self.labels, :4]
+        if self.error:
+            errors = np.square(points[1:, :4] - entries[self.labels, :4]).sum(axis=1)
+        else:
+            errors = self._spacings(entries[:, :4])[self.labels]
         weights = self.histogram.counts * (self._kinds[1:] == FREE)
-        usual = (np.einsum("ij,ij->i", gaps, gaps) * weights).sum() / (weights.sum() or 1)
+        usual = (errors * weights).sum() / (weights.sum() or 1)
         price = price_of(self.plan.compact)
         return Compactor(points, entries, format, float(usual), price, self._diffusion)
+
+    def _spacings(self, entries: Array) -> Array:
+        """What stands in for the error of a photo that fits its palette. Artwork stays exact."""
+        gaps = np.square(entries[:, None] - entries).sum(axis=2)
+        nearest = np.min(gaps, axis=1, where=gaps > 0, initial=_WIDEST_GAP)
+        # A gray one is smaller as the exact gray PNG that it is.
+        return nearest * (self.histogram.grain > _PHOTO_GRAIN and not is_gray(self.palette))
 
     def pixel_errors(self, index: Array, entries: Array) -> Array:
         """Each pixel's `squared_errors`."""

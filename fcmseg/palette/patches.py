@@ -16,6 +16,7 @@ from fcmseg.palette.reel import Box, Frame, box_around
 from fcmseg.write.animation import Patch
 
 _FEW = 0.3  # Of a patch's pixels that are not flat.
+_RARE = 0.02  # The same, for those in runs of eight.
 _MOST_AT_ONCE = 8
 
 
@@ -32,6 +33,11 @@ class Change:
 
     def has_few(self, marked: Array) -> bool:
         return bool(np.count_nonzero(marked & self.detail) < _FEW * np.count_nonzero(self.detail))
+
+    def has_still_areas(self) -> bool:
+        """Whether detail stays in runs, and not only here and there by chance."""
+        still = (np.packbits(self.changed, axis=1) == 0) & self.detail[:, ::8]
+        return bool(8 * np.count_nonzero(still) > _RARE * np.count_nonzero(self.detail))
 
 
 def find_changes(frames: Iterable[Frame], painter: Painter, format: Format) -> Iterator[Change]:
@@ -81,7 +87,7 @@ class Player:
             box, kinds = change.box, change.draft.kinds
             entries = np.where(change.changed, change.draft.entries, self._planned[box])
             # If little but the background stays, a second way to say so would only spoil repeats.
-            is_new = change.has_few(entries == self._planned[box])
+            is_new = change.has_few(entries == self._planned[box]) and not change.has_still_areas()
             is_apart = is_new and change.has_few(kinds == LASTING)
             while len(begun) >= (min(thread_count(), _MOST_AT_ONCE) if is_apart else 1):
                 yield begun.popleft()()

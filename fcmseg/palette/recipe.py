@@ -1,5 +1,6 @@
 """Reduce a picture to a palette: count its colors, choose a palette, give each pixel an entry."""
 
+import io
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from fcmseg.base.parallel import limits
 from fcmseg.load.animation import Animation, join_frames, open_animation
 from fcmseg.palette.animation import Animated, reduce_frames
 from fcmseg.palette.compact import Format
-from fcmseg.palette.histogram import MAX_COLORS, count_colors, load_picture
+from fcmseg.palette.histogram import MAX_COLORS, count_colors, is_gray, load_picture
 from fcmseg.palette.painting import Painter
 from fcmseg.palette.plan import PalettePlan, plan_palette
 from fcmseg.palette.spaces import Space
@@ -67,9 +68,8 @@ class Quantized:
         plan = self._plan
         thorough = bool(plan and (plan.compact or plan.quality[1] < 100))
         files = [encode_png(self.indices, palette=self.palette, small=True, thorough=thorough)]
-        is_gray = (self.palette[:, :3] == self.palette[:, :1]).all()
         is_own = plan and plan.palette is None and not len(plan.pins)
-        if is_gray and is_own and self.quality == 100 and len(self.palette) > 16:
+        if is_gray(self.palette) and is_own and self.quality == 100 and len(self.palette) > 16:
             files.append(encode_gray(self.palette[:, 2:].take(self.indices, axis=0)))
         return min(files, key=len)
 
@@ -140,6 +140,7 @@ def quantize(
         if format not in (None, *get_args(Format)):
             raise OptionError(f"format must be png or gif, not {format!r}")
         check_fps(fps)
+        source = source.read() if isinstance(source, io.BufferedIOBase) else source
         animation = join_frames(source) if _is_several(source) else as_animation(source, format)
         if animation is None:
             return reduce_colors(load_picture(source), plan)

@@ -10,6 +10,7 @@ from PIL import ImageSequence
 
 from fcmseg import InputError, OptionError, quantize
 from fcmseg.load.animation import join_frames
+from fcmseg.load.animation_parts import gif_parts
 from fcmseg.palette.histogram import load_frame, with_channels
 
 FORMATS = ["gif", "png"]
@@ -106,7 +107,7 @@ def test_few_colors_come_back_exact(format, colors):
     rng = np.random.default_rng(0)
     frames = rng.integers(0, 256, (colors, 3), np.uint8)[rng.integers(0, colors, (3, 70, 90))]
     frames[1, :30] = frames[0, :30]
-    result = quantize(frames, format=format, compact=1)
+    result = quantize(frames, format=format)
     for file in result.to_gif(), result.to_png():
         np.testing.assert_array_equal(played(file)[..., :3], frames)
 
@@ -125,7 +126,7 @@ def test_few_colors_come_back_exact(format, colors):
 def test_timing_and_looping_are_kept(film, kind, loop, plays, format):
     durations = [40, 250, 20, 1500, 70]
     source = saved(film[:5], kind, duration=durations, **loop)
-    for given in source, PIL.Image.open(io.BytesIO(source)):
+    for given in source, io.BytesIO(source), PIL.Image.open(io.BytesIO(source)):
         result = quantize(given, 16, format=format)
         assert (list(result.durations), result.plays) == (durations, plays)
     written = join_frames([result.file])
@@ -166,6 +167,13 @@ def test_a_pan_that_pauses_neither_flickers_nor_depends_on_threads(crop, badge, 
     shown, same = played(first.file), (frames[1:] == frames[:-1]).all(axis=3)
     np.testing.assert_array_equal(shown[1:][same], shown[:-1][same])
     assert np.abs(shown - frames.astype(int))[:, 20:].mean() < 8
+
+
+def test_what_stays_between_two_moving_parts_is_not_stored_again(crop):
+    frames = np.stack([crop[n : n + 100, :200] for n in range(0, 50, 10)])
+    frames[:, :, 80:120] = crop[:100, 80:120]
+    patch = list(gif_parts(io.BytesIO(quantize(frames, format="gif").file)))[1]
+    assert (load_frame(patch.file)[:, 80:120, 3] == 0).mean() > 0.9
 
 
 def test_thread_counts_agree(film):

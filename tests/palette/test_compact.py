@@ -47,9 +47,13 @@ def test_opaque_stays_opaque_and_clear_stays_clear(badge, dither):
     assert not image[badge[..., 3] == 0].any()
 
 
-def test_an_exact_copy_stays_exact(crop):
-    few = quantize(crop, 40).image
-    np.testing.assert_array_equal(quantize(few, compact=1).image, few)
+def test_exact_artwork_stays_exact_but_a_photo_in_few_colors_shrinks(crop):
+    few = quantize(crop, 128, dither=1).image
+    blocks = few[::3, ::3].repeat(3, axis=0).repeat(3, axis=1)
+    np.testing.assert_array_equal(quantize(blocks, compact=1).image, blocks)
+    result = quantize(few, compact=True)
+    assert len(result.to_png()) < 0.92 * len(quantize(few).to_png())
+    assert result.psnr > 37 and result.quality < 100
 
 
 def test_a_grainy_sky_gets_no_streaks():
