@@ -17,7 +17,8 @@ _HEAVIEST = 0.05  # Of the pixels: a large flat background must not hide the err
 # pngquant passes the quality that it is asked for, by these decibels for each quality, and by
 # more on clean artwork, where no grain hides the bands. Detail is the log2 of a count of colors.
 _OVERSHOOT = (50, 80, 95, 99), (3.0, 2.5, 1.0, 0.0)
-_FOR_DETAIL = (10.5, 14, 15), (5.0, 1.5, -0.7)
+_FOR_DETAIL = (10.8, 14, 15), (5.0, 1.5, -0.7)
+_FOR_GRAIN = (0.3, 0.6), (0.8, -0.7)  # A screenshot that holds a photo is detailed, yet clean.
 _STEPS_A_COLOR = 10  # A gray photo has few colors, but is as full of detail as any.
 _GLARING = 200  # Times the mean squared error that is allowed.
 _STRAY_PIXELS, _STRAY_SHARE = 3, 1e-4
@@ -41,7 +42,8 @@ def quality_of(error: float) -> int:
 def reaches(histogram: Histogram, errors: Array, quality: float) -> bool:
     """Whether colors with these squared errors are as good as pngquant's at `quality`."""
     detail = math.log2(max(len(errors), histogram.steps / _STEPS_A_COLOR, 1))
-    margin = max(0, np.interp(quality, *_OVERSHOOT) + np.interp(detail, *_FOR_DETAIL))
+    clean = max(np.interp(detail, *_FOR_DETAIL), np.interp(histogram.grain, *_FOR_GRAIN))
+    margin = max(0, np.interp(quality, *_OVERSHOOT) + clean)
     allowed = 255**2 / 10 ** ((np.interp(quality, _QUALITIES, _PSNRS) + margin) / 10)
     glaring = histogram.counts[errors > _GLARING * allowed].sum()
     few = max(_STRAY_PIXELS, _STRAY_SHARE * histogram.steps)
