@@ -1,10 +1,13 @@
 """GIFs at the default `--compact` beside ffmpeg's, which gifsicle then optimizes.
 
-The peer is `palettegen` and `paletteuse=dither=none` in one call of ffmpeg, followed by
-`gifsicle -O3`. Both get five seconds as a folder of PNG frames: a pan across a Kodak photo, a round cutout of
+The peer is `palettegen` and `paletteuse=dither=none` in one call of ffmpeg, followed by `gifsicle
+-O3`. Both get five seconds as a folder of PNG frames: a pan across a Kodak photo, a round cutout of
 another that moves over it, and a drawn screen on which a page is typed and scrolled under a
 pointer. PSNR is taken over all frames as Pillow plays them. Memory is the growth of the command's
 peak from the pan to the same pan twice over.
+
+Starting Python and numba takes 0.4 s longer than starting ffmpeg, which decides the time of a short
+clip. Where each frame builds on the one before, the search of GIF's dictionary uses only one core.
 """
 
 from collections.abc import Iterator
