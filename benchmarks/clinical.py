@@ -1,0 +1,86 @@
+"""Real scans with default options. `head01` and `head03` are whole heads of two people with MS, in
+slices of 3 to 4 mm; `ms07` and `ms19` are stripped. SAMSEG is quoted from others of those sets.
+
+The reference masks are the data set's own. That of `head03` cuts through the frontal and occipital
+lobes, so the share of it that fcmseg's mask covers is given too.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+
+import fcmseg
+from benchmarks.harness import Bench, Row
+from benchmarks.heads import tools_of
+from fcmseg.base.image import Array
+
+TITLE = "Clinical scans"
+
+
+def measure(bench: Bench) -> Iterator[Row]:
+    tools, folder = tools_of(bench), bench.data / "clinical"
+    for person in ("head01", "head03"):
+        yield from _whole_heads(tools, folder, person)
+    for person, least in (("ms07", 0.35), ("ms19", 0.75)):
+        yield from _contrasts(tools, folder, person)
+        yield _lesions(tools, folder, person, least)
+    yield _channels(tools, folder)
+    healthy = [*(bench.data / "mri").glob("*_t1_head.nii.gz"), folder / "forrest_t1_dicom.zip"]
+    most = max(fcmseg.segment(path).summary["quality"]["lesion_volume_ml"] for path in healthy)
+    case = f"Lesions in {len(healthy)} healthy T1 heads, at most"
+    yield Row(case, f"{most:.1f} ml", "", "", "< 2 ml", most < 2)
+
+
+def _voxels(path: Path) -> Array:
+    image: Any = nibabel.load(path)
+    return np.asarray(image.dataobj)
+
+
+def _whole_heads(tools: dict[str, Any], folder: Path, person: str) -> Iterator[Row]:
+    dice, covered, volumes = [], [], []
+    for path in sorted(folder.glob(f"{person}_*_mask.nii.gz")):
+        result, mask = fcmseg.segment(str(path).replace("_mask.nii", ".nii")), _voxels(path) > 0
+        dice.append(tools["overlap"](result.labels > 0, mask))
+        covered.append(np.mean(result.labels[mask] > 0))
+        volumes.append(sum(tissue["volume_ml"] for tissue in result.summary["classes"][1:]))
+    case, span = f"`{person}`, {len(dice)} scans: mask Dice", f"{min(dice):.3f}–{max(dice):.3f}"
+    cover = f"covers ≥ {min(covered):.1%}"
+    yield Row(case, span, "SAMSEG 0.954–0.960", cover, "≥ 0.95", min(dice) >= 0.95)
+    spread = np.ptp(volumes) / np.mean(volumes)
+    yield Row(
+        "The range of their GM + WM", f"{spread:.1%}", "SAMSEG 5.2%", "", "≤ 5%", spread <= 0.05
+    )
+
+
+def _contrasts(tools: dict[str, Any], folder: Path, person: str) -> Iterator[Row]:
+    t1 = fcmseg.segment(folder / f"{person}_t1.nii.gz").labels
+    for contrast, least in (("t2", 0.83), ("flair", 0.83), ("t1gd", 0.88)):
+        labels = fcmseg.segment(folder / f"{person}_{contrast}.nii.gz").labels
+        dice, peer = (
+            tools["tissue_dice"](labels, t1)[1:].mean(),
+            "SAMSEG 0.83" * (contrast != "t1gd"),
+        )
+        case = f"`{person}_{contrast}` against the T1: GM and WM Dice"
+        yield Row(case, f"{dice:.3f}", peer, "", f"≥ {least}", dice >= least)
+
+
+def _lesions(tools: dict[str, Any], folder: Path, person: str, least: float) -> Row:
+    t1, flair, truth = (folder / f"{person}_{name}.nii.gz" for name in ("t1", "flair", "lesion"))
+    found, marked = fcmseg.segment(t1, channels=[flair]).lesions, _voxels(truth) > 0
+    dice = tools["overlap"](found > 0.5, marked)
+    volumes = f"{found.sum() / 1000:.1f} of {marked.sum() / 1000:.1f} ml"
+    return Row(
+        "Its lesions from T1 + FLAIR: Dice", f"{dice:.2f}", "", volumes, f"≥ {least}", dice >= least
+    )
+
+
+def _channels(tools: dict[str, Any], folder: Path) -> Row:
+    t1, *others = (folder / f"head01_visit2_{name}.nii.gz" for name in ("t1", "t2", "flair"))
+    _, gm, wm = tools["tissue_dice"](
+        fcmseg.segment(t1, channels=others).labels, fcmseg.segment(t1).labels
+    )
+    case = "A T1 with its raw T2 and FLAIR against the T1 alone: GM / WM Dice"
+    return Row(case, f"{gm:.3f} / {wm:.3f}", "", "", "≥ 0.87", min(gm, wm) >= 0.87)
