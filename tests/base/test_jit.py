@@ -27,6 +27,11 @@ print(jit.quick_cache, double(21), sum(double.stats.cache_hits.values()))
 """
 
 
+@pytest.fixture(autouse=True)
+def cache_beside_the_kernel(monkeypatch):
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+
+
 def test_without_numbas_private_names_kernels_still_run_and_are_cached(here, python_process):
     (here / "doubling.py").write_text(KERNEL)
     said = [python_process(WITHOUT_THE_PRIVATE_NAME).stdout.strip() for _ in range(2)]
