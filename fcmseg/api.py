@@ -13,6 +13,7 @@ from fcmseg.engine import choose, fit
 from fcmseg.engine import validity as indices
 from fcmseg.results.result import Segmentation
 from fcmseg.run import find
+from fcmseg.segmentation.origin import origin_of
 from fcmseg.segmentation.sources import Sources, is_dask
 from fcmseg.write.staging import Inputs
 
@@ -118,7 +119,7 @@ def segment(
     with limits(threads, memory):
         findings, scene = find(sources, options, to_keep=True)
         with findings.hashing():
-            origin = sources.origin(options, scene)
+            origin = origin_of(sources, options, scene)
     return Segmentation(findings, origin, Inputs(sources.paths()), threads, memory)
 
 

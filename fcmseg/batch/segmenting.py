@@ -12,6 +12,7 @@ from fcmseg.batch.runner import Outcome
 from fcmseg.results.catalog import Naming
 from fcmseg.results.folder import ResultFolder, with_maps
 from fcmseg.run import find
+from fcmseg.segmentation.origin import origin_of
 from fcmseg.segmentation.sources import Sources
 
 
@@ -36,7 +37,7 @@ class SegmentTask:
             raise InputError("this folder holds no picture, scan or array")
         for stream in filter(is_stream, self.sources.paths()):
             raise InputError(f"{stream}: this is a pipe or a device; save it as a file first")
-        return self.sources.origin(options)
+        return origin_of(self.sources, options)
 
 
 @dataclass(frozen=True)

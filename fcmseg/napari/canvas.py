@@ -11,6 +11,7 @@ from fcmseg.regions.parts import Parts, parts_of
 from fcmseg.regions.strokes import FINENESS, follow_strokes
 from fcmseg.results.findings import Findings
 from fcmseg.results.result import Segmentation
+from fcmseg.segmentation.origin import origin_of
 from fcmseg.segmentation.resolving import resolve
 from fcmseg.segmentation.sources import Sources
 from fcmseg.write.staging import Inputs
@@ -34,7 +35,7 @@ class Canvas:
         scene = replace(self.scene, strokes=load_strokes(marks, self.scene.image))
         resolved = resolve(self.options, None, None, ["strokes"])
         found = follow_strokes(self.parts, scene.strokes, resolved)
-        origin = replace(self.sources, strokes=marks).origin(self.options, scene)
+        origin = origin_of(replace(self.sources, strokes=marks), self.options, scene)
         return Segmentation(Findings(found), origin, Inputs([]))
 
 

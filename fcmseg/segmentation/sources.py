@@ -1,6 +1,5 @@
-"""All that one segmentation reads: loading it, and telling whether it was read before."""
+"""All that one segmentation reads."""
 
-import json
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -11,15 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fcmseg.base.errors import InputError
-from fcmseg.base.fingerprints import fingerprint, fingerprint_files, fingerprint_path
-from fcmseg.base.image import Array, Image, Scene
+from fcmseg.base.image import Image, Scene
 from fcmseg.base.options import Options
 from fcmseg.base.parallel import map_blocks
 from fcmseg.base.summary import SUMMARY_NAME, read_summary
-from fcmseg.base.version import __version__
 from fcmseg.load import files_of, load_aligned, load_image, load_mask
 from fcmseg.load.faults import reading
-from fcmseg.load.names import is_dicom, is_zarr_name
+from fcmseg.load.names import is_zarr_name
 from fcmseg.load.slide import is_slide
 from fcmseg.load.strokes import load_strokes
 from fcmseg.segmentation.resolving import preset_of, resolve
@@ -49,15 +46,15 @@ class Sources:
         """The names of the further inputs that only some presets read."""
         return ["priors"] * bool(self.priors) + ["strokes"] * (self.strokes is not None)
 
-    def _image_paths(self) -> list[Any]:
+    def image_paths(self) -> list[Any]:
         images = self.image, *self.channels, self.mask, self.exclude, *self.priors, self.strokes
-        return [source for source in images if _is_path(source)]
+        return [source for source in images if is_path(source)]
 
     def paths(self) -> list[Path]:
-        files = [file for source in self._image_paths() for file in files_of(source)]
+        files = [file for source in self.image_paths() for file in files_of(source)]
         stores = [file for file in files if is_zarr_name(file)]
         files += [group for store in stores for group in store.parents if is_zarr_name(group)]
-        return [*files, _summary_path(self.model)] if _is_path(self.model) else files
+        return [*files, _summary_path(self.model)] if is_path(self.model) else files
 
     def load(self, options: Options) -> Scene:
         """Read everything into memory."""
@@ -105,46 +102,6 @@ class Sources:
         )
         return _ranged_within(scene)
 
-    def origin(self, options: Options, scene: Scene | None = None) -> dict[str, Any]:
-        """All that decides the result. Sources that are not files need their `scene`."""
-        given = options.given() | self._as_options(options)
-        return {"input": self._identities(scene), "options": given, "version": __version__}
-
-    def _identities(self, scene: Scene | None) -> dict[str, Any]:
-        image = scene and scene.image
-        described = _described(self.image, image and _contents(image))
-        for name in ("mask", "exclude"):
-            if (source := getattr(self, name)) is not None:
-                described[name] = _described(source, scene and [getattr(scene, name)])
-        if self.channels:
-            contents = scene and [
-                part for one in scene.channels or [scene.image] for part in _contents(one)
-            ]
-            described["channels"] = [_described(scan, contents) for scan in self.channels]
-        if self.priors:
-            described["priors"] = [_described(one, scene and [scene.priors]) for one in self.priors]
-        if self.strokes is not None:
-            marks = scene and scene.strokes and [scene.strokes.labels, scene.strokes.names]
-            described["strokes"] = _described(self.strokes, marks)
-        if self.model is not None:
-            stored = json.dumps(load_model(self.model).to_json()).encode()
-            described["model"] = {"fingerprint": fingerprint([stored])}
-        return described
-
-    def _as_options(self, options: Options) -> dict[str, Any]:
-        """What changes the result of the same values, which may then be replaced."""
-        further: dict[str, Any] = {}
-        if self.spacing is not None:
-            further["spacing"] = np.ravel(self.spacing).tolist()
-        if metadata := [file for source in self._image_paths() for file in _group_metadata(source)]:
-            further["placement"] = fingerprint_files(*metadata)
-        if is_slide(self.image):  # The memory budget decides this, and so the maps' format.
-            further["by_tiles"] = True
-        if options.deep_model and Path(options.deep_model).is_dir():  # A summary holds no paths.
-            weights = Path(options.deep_model) / "model.safetensors"
-            further["deep_model"] = fingerprint_files(weights)
-        return further
-
 
 def load_model(source: Any) -> "ImageModel":
     """The model in a summary.json (or its folder), a summary, or a `Segmentation`'s `model`."""
@@ -154,7 +111,7 @@ def load_model(source: Any) -> "ImageModel":
         return model
     if not isinstance(source, str | os.PathLike | dict):
         raise TypeError(f"model must be a summary.json or a segmentation's model, not {source!r}")
-    name = _summary_path(source) if _is_path(source) else "the summary"
+    name = _summary_path(source) if is_path(source) else "the summary"
     summary: Any = read_summary(name) if isinstance(name, Path) else source
     try:
         return ImageModel.from_json(summary["model"])
@@ -165,7 +122,7 @@ def load_model(source: Any) -> "ImageModel":
 
 def is_zarr(source: Any) -> bool:
     """Whether this is a Zarr store's path, or a Zarr array or group."""
-    if _is_path(source):
+    if is_path(source):
         return is_zarr_name(source)
     zarr = sys.modules.get("zarr")  # Whoever holds a library's objects has imported it.
     return isinstance(source, (getattr(zarr, "Array", ()), getattr(zarr, "Group", ())))
@@ -179,39 +136,12 @@ def _fits_atlas(resolved: Options) -> bool:
     return "no_atlas" in preset_of(resolved).accepts and not resolved.no_atlas
 
 
-def _is_path(source: Any) -> bool:
+def is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
 def _summary_path(source: Any) -> Path:
     return Path(source) / SUMMARY_NAME if Path(source).is_dir() else Path(source)
-
-
-def _group_metadata(source: Any) -> list[Path]:
-    """The files in which the groups around a Zarr array say where it lies."""
-    groups = Path(source).absolute().parents[:2] if is_zarr_name(source) else ()
-    files = (group / name for group in groups for name in ("zarr.json", ".zattrs"))
-    return [file for file in files if file.is_file()]
-
-
-def _described(source: Any, contents: Any) -> dict[str, Any]:
-    if _is_path(source) and is_zarr_name(source):
-        return {"name": Path(source).name, "fingerprint": fingerprint_path(Path(source))}
-    if _is_path(source) and is_dicom(source):
-        from fcmseg.load.dicom import find_series
-
-        with reading(source):
-            return find_series(source)[0].identity()
-    if _is_path(source):
-        return {"name": Path(source).name, "fingerprint": fingerprint_files(*files_of(source))}
-    arrays = [np.asarray(part) for part in contents if part is not None]
-    forms = repr([(array.shape, array.dtype.str, np.isfortran(array)) for array in arrays])
-    buffers = (array.ravel("A").view(np.uint8) for array in arrays)
-    return {"name": None, "fingerprint": fingerprint([forms.encode(), *buffers])}
-
-
-def _contents(image: Image) -> list[Array | None]:
-    return [image.data, image.valid, image.alpha, image.affine]
 
 
 def _ranged_within(scene: Scene) -> Scene:
