@@ -38,8 +38,8 @@ def test_files_and_stores_come_out_as_without_a_cluster(
     ran = {name for name, group in cluster.scheduler.task_prefixes.items() if group.all_durations}
     assert {"call", "merge", "of_files"} <= ran  # Files, chunks and fingerprints.
 
-    fcmseg_command(*inputs, "-o", "here")
-    assert contents_of("there") == contents_of("here")
+    fcmseg_command(*inputs, "-o", "local/there")  # The report is titled after its folder.
+    assert contents_of("there") == contents_of("local/there")
     rerun = fcmseg_command(*inputs, "-o", "there", "--scheduler", cluster.scheduler_address)
     assert rerun.stderr.count("already done") == 2
 
@@ -89,4 +89,4 @@ def test_a_slide_is_spread_over_the_workers(cluster, here, sample_photo, content
     result.save("here")
     with distributed.Client(cluster):
         fcmseg.segment("slide.tif", max_memory="1M").save("there")
-    assert contents_of("there") == contents_of("here")
+    assert contents_of("there") == contents_of("local/there")

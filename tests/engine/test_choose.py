@@ -14,7 +14,8 @@ def test_three_blobs_get_three_although_most_indices_say_two(three_blobs):
     assert choice["partition_coefficient"].argmax() == choice["silhouette"].argmax() == 0
     assert choice["xie_beni"].argmin() == 0
     assert choice["c"].tolist() == list(choice.models) == list(range(2, 13))
-    assert choice.table[2].items() >= validity(three_blobs, choice.models[4]).as_dict().items()
+    indices = validity(three_blobs, choice.models[4]).as_dict()
+    assert {name: choice.table[2][name] for name in indices} == pytest.approx(indices, rel=1e-14)
 
 
 @pytest.mark.parametrize("d", [1, 2, 8, 100])

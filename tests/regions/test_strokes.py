@@ -86,7 +86,8 @@ def test_a_scan_is_marked_in_one_slice(small_scan, fcmseg_command):
     scan = nibabel.load(small_scan)
     strokes = np.zeros(scan.shape, np.uint8)
     strokes[[2, 10, 22], 5:15, 4] = [[3], [1], [2]]
-    nibabel.save(nibabel.Nifti1Image(strokes, scan.affine).slicer[::-1], "marks.nii.gz")
+    flipped = nibabel.Nifti1Image(strokes, scan.affine).as_reoriented([[0, -1], [1, 1], [2, 1]])
+    nibabel.save(flipped, "marks.nii.gz")
     assert fcmseg_command(small_scan, "--strokes", "marks.nii.gz").exit_code == 0
     labels = nibabel.load("fcmseg-out/scan/labels.nii.gz").get_fdata()
     assert (labels == np.repeat([3, 1, 2], [5, 10, 15])[:, None, None]).all()
