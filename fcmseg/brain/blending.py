@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fcmseg.base.image import Array
+from fcmseg.base.image import Array, Mask
 from fcmseg.base.jit import kernel
 from fcmseg.brain.cavity import Cavity
 from fcmseg.brain.fractions import Priors
@@ -13,6 +13,7 @@ from fcmseg.spatial.regions import grown
 _ATLAS_WEIGHTS = (0.3, 0.55), (0.7, 2.0)  # Of the priors, by how far GM and WM overlap.
 # Of the parts, at full doubt: anywhere, where CSF looks like GM, and at the skull.
 _PARTS_SAY, _FAINT_SAY, _EDGE_SAY = 0.2, 0.7, 0.75
+_PLAINLY_FLUID = 0.9
 _NO_GRAY, _SOME_VENTRICLE = 0.2 * 255, 0.02 * 255
 
 
@@ -29,14 +30,20 @@ def unmix_with_atlas(
     priors = given or (Priors(cavity.priors, weight) if doubt else None)
     fractions = unmix(scan, tissues, priors, smoothing)
 
-    _lean_on_parts(fractions, scan, tissues, cavity)
+    # Ventricles can outgrow any warp, so the atlas may not overrule what is plainly fluid.
+    open_to_doubt = inside
+    if not tissues.fluid_is_faint(scan.noise):
+        open_to_doubt = inside & (fractions[0] < _PLAINLY_FLUID)
+    _lean_on_parts(fractions, scan, tissues, cavity, open_to_doubt)
     _unmix_rim(fractions, scan, tissues, cavity)
-    some = np.flatnonzero((cavity.nuclei > 0) & inside)
+    some = np.flatnonzero((cavity.nuclei > 0) & open_to_doubt)
     overrule(fractions, some, np.outer([0, 1 / 255, 0], cavity.nuclei.ravel()[some]))
     return fractions
 
 
-def _lean_on_parts(fractions: Array, scan: CleanScan, tissues: Tissues, cavity: Cavity) -> None:
+def _lean_on_parts(
+    fractions: Array, scan: CleanScan, tissues: Tissues, cavity: Cavity, where: Mask
+) -> None:
     """Move toward what the atlas's parts make of the signal, where three tissues cannot explain it.
 
     That is mostly at the skull: there fluid mixes with bone and dura, and may look like tissue.
@@ -54,7 +61,7 @@ def _lean_on_parts(fractions: Array, scan: CleanScan, tissues: Tissues, cavity: 
     says = np.full(edge.shape, round(255 * within), np.uint8)
     says[edge] = round(255 * at_edge)
     says[apart] = round(255 * max(within, doubt))
-    says *= region.inside
+    says *= where
     _blend(fractions.reshape(3, -1), says.ravel(), cavity.fluid.ravel(), cavity.white.ravel())
 
 

@@ -8,9 +8,9 @@ from fcmseg.base.image import Array, Mask
 from fcmseg.brain.atlas.anatomy import (
     CAVITY,
     FLUID,
-    GRAY,
     NUCLEI,
     PARTS,
+    TISSUE_GROUPS,
     VENTRICLES,
     WHITE,
     Groups,
@@ -25,7 +25,6 @@ from fcmseg.brain.scan import CleanScan
 from fcmseg.spatial.regions import blurred
 
 BINS = 40
-TISSUE_GROUPS = (FLUID, GRAY, WHITE)
 _OUTLINE_MM = 1.4
 _GENEROSITY = 2.0  # On the odds of being inside: to clip the brain is worse than to keep some dura.
 _FIT_MM = 3.0

@@ -9,8 +9,8 @@ import numpy as np
 from fcmseg.base.errors import InputError, MaskNeededError
 from fcmseg.base.image import Image, Mask
 from fcmseg.brain.atlas.anatomy import load_atlas
-from fcmseg.brain.atlas.reading import BLANK, fit_table, learn_signals
-from fcmseg.brain.cavity import TISSUE_GROUPS, Cavity, Fit
+from fcmseg.brain.atlas.reading import information
+from fcmseg.brain.cavity import Cavity
 from fcmseg.brain.locate import Head
 from fcmseg.brain.scan import CleanScan
 from fcmseg.brain.tissues import Tissues
@@ -46,7 +46,7 @@ def judge(image: Image, cavity: Cavity, scan: CleanScan, tissues: Tissues) -> di
         [axis[at] for axis, at in zip(head.axes, grid.places, strict=True)]
     )
     strain = float(np.median(np.abs(np.log(swelling[grid.inside][within].clip(0.01)))))
-    fit, zoom = _information(cavity.fit), head.warp.zoom
+    fit, zoom = information(load_atlas().fine, cavity.fit.meetings), head.warp.zoom
     seen = np.count_nonzero(cavity.inside) * math.prod(head.crop.spacing) * zoom**3 / 1000
     labels = nearest(scan.samples[within], tissues.peaks)
     # Bent far enough, the atlas follows anything a little.
@@ -86,12 +86,3 @@ def intracranial_volume(inside: Mask, shown: Mask, spacing: Sequence[float]) -> 
         cut += sum(map(np.count_nonzero, faces)) * math.prod(spacing) / step
     volume = int(np.count_nonzero(inside)) * math.prod(spacing)
     return volume / 1000 if cut < _MOST_CUT * volume ** (2 / 3) else None
-
-
-def _information(fit: Fit) -> float:
-    """How much the atlas's tissues tell about the signal within the brain, in nats a voxel."""
-    shares = load_atlas().fine.shares(TISSUE_GROUPS)
-    deep = shares.sum(axis=1) > 0.95
-    meetings = fit.meetings[BLANK + 1 :, deep]
-    table = fit_table(learn_signals(meetings, shares[deep]), shares[deep])
-    return max(float((meetings * np.log(table)).sum() / max(meetings.sum(), 1)), 0)

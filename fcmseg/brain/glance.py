@@ -42,7 +42,8 @@ def glance(
     if np.any(even := solid & (signal.std(axis=0) < _NOISY * mean)):
         solid = _among_others(even)
     bins = binned(mean, bin_edges(mean[solid], _BINS))
-    bins[blank] = BLANK
+    # Where the air has noise, a blank is a removed face or padding, and says nothing of anatomy.
+    bins[blank] = UNSEEN if np.sum(~blank & ~solid) > blank.sum() else BLANK
     if excluded is not None:
         bins[excluded[corners[0]]] = UNSEEN
     first = starts + spans / 2

@@ -9,6 +9,7 @@ from fcmseg.spatial.peaks import deviations_about
 
 CSF, GM, WM = range(3)
 _LEAST_PRIOR = 0.02
+_DISTINCT = 0.4  # Of GM's signal. On a PD scan, fluid is too like tissue to be told by it.
 _SOME = 10_000
 
 
@@ -52,11 +53,16 @@ def _starts(values: Array, weights: Array, guide: Guide) -> tuple[Array, Array, 
     order = np.argsort(values)
     sure = np.square(np.square(guide.priors)) * weights
     sure[CSF] = (weights > 0) * (np.square(guide.ventricles) + np.square(guide.priors[CSF]) / 200)
-    sure = np.cumsum(sure[:, order], axis=1)
-    darkest, low, peaks, high, brightest = (
-        values[order[(sure < share * sure[:, -1:]).sum(axis=1)]]
-        for share in (0.1, 0.25, 0.5, 0.75, 0.9)
-    )
+
+    def quantiles(*shares: float) -> list[Array]:
+        sums = np.cumsum(sure[:, order], axis=1)
+        return [values[order[(sums < share * sums[:, -1:]).sum(axis=1)]] for share in shares]
+
+    # Very large ventricles fill much of the place of white matter.
+    csf, gm, _ = quantiles(0.5)[0]
+    if abs(csf - gm) > _DISTINCT * abs(gm):
+        sure[GM:] *= np.abs(values - csf) > abs(csf - gm) / 3
+    darkest, low, peaks, high, brightest = quantiles(0.1, 0.25, 0.5, 0.75, 0.9)
     deviations = np.maximum((high - low) / 1.35, 0.01 * abs(peaks[GM]) + 1e-6)
     spread = deviations[GM:].min()
     deviations[CSF] = deviations[GM] = min(deviations[GM], 2 * deviations[WM])

@@ -69,6 +69,23 @@ def test_the_noise_around_an_mp2rage_is_no_tissue(colin):
     assert colin.dice(result) > 0.9 and colin.overlap(result.labels > 0, colin.inside) > 0.96
 
 
+@pytest.mark.parametrize("contrast", ["t1", "t2", "flair"])
+def test_ventricles_that_outgrow_the_warp_stay_fluid(colin, contrast):
+    gap = 2 * ndimage.distance_transform_edt(~np.isin(colin.result.structures, (4, 43)))
+    fractions, wide = colin.fractions.copy(), (gap < 17) & colin.inside
+    fractions[wide] = 1, 0, 0
+    result = colin.segment(colin.scan(contrast, fractions=fractions))
+    assert np.mean(result.labels[wide] == 1) > 0.9
+    assert colin.dice(result, np.where(wide, 1, colin.labels)) > 0.7
+
+
+@pytest.mark.parametrize("contrast", ["pd", "flair"])
+def test_a_face_that_was_zeroed_amid_noisy_air_does_not_mislead(colin, contrast):
+    values = np.pad(colin.scan(contrast), 16, "edge")
+    values[:, 90:, :45] *= np.pad(colin.gap < 5, 16)[:, 90:, :45]
+    assert colin.dice(colin.segment(values), np.pad(colin.labels, 16)) > 0.82
+
+
 def test_a_cut_cavity_has_no_intracranial_volume(colin):
     summary = colin.segment(colin.head[..., :65]).summary
     assert "intracranial_volume_ml" not in summary["quality"]

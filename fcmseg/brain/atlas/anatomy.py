@@ -20,6 +20,7 @@ GRAY = (*CORTEX, *NUCLEI)
 STEM = ("brain stem", "ventral diencephalon")
 WHITE = ("cerebral white matter", "cerebellar white matter", *STEM)
 CAVITY = (*FLUID, *GRAY, *WHITE)
+TISSUE_GROUPS = (FLUID, GRAY, WHITE)
 CLASSES = (*AROUND, *CAVITY)
 
 Groups = Sequence[Sequence[str]]
@@ -30,7 +31,7 @@ def alone(names: Sequence[str]) -> Groups:
 
 
 # Classes in one group share one signal. Left free, a ventricle could settle on anything bright.
-SUBSTANCES: Groups = (*alone(AROUND), FLUID, GRAY, WHITE)
+SUBSTANCES: Groups = (*alone(AROUND), *TISSUE_GROUPS)
 PARTS: Groups = (
     *alone((*AROUND, "outer CSF", "choroid plexus", "putamen", "thalamus", "pallidum")),
     VENTRICLES,

@@ -7,7 +7,14 @@ import numpy as np
 from fcmseg.base.image import Array, Mask
 from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.brain.atlas.anatomy import SUBSTANCES, Atlas, Level
-from fcmseg.brain.atlas.reading import UNSEEN, fit_table, fits_and_slopes, learn_signals, tally
+from fcmseg.brain.atlas.reading import (
+    UNSEEN,
+    fit_table,
+    fits_and_slopes,
+    information,
+    learn_signals,
+    tally,
+)
 from fcmseg.brain.atlas.warp import Sample
 
 # The middle one of the three extents, and the height of the top, of the atlas's brain and head.
@@ -20,6 +27,7 @@ _FINAL = (20_000, 6, 0.05)
 _INDEPENDENT = 400  # Neighbors err alike, so any number of points count as this many.
 _ZOOM_STEP = 0.08
 _BOLDNESS = 2.0  # Far from the best pose, slopes differ more than the fit curves.
+_MANY = 2500
 _TOGETHER = 24_000  # Points times poses, in one block.
 
 
@@ -43,6 +51,9 @@ def find_pose(atlas: Atlas, sample: Sample, solid: Mask) -> Array:
             blocks(len(poses), max(_TOGETHER // count, 1)),
         )
         poses, fits = map(np.concatenate, zip(*parts, strict=True))
+        if count >= _MANY:  # The scalp and the air outnumber the brain, but say less of the pose.
+            counts = tally(level, poses.astype(np.float32) @ rows, bins, sample.count)
+            fits = fits + np.array([information(level, one) for one in counts])
         return poses[np.argsort(-fits, kind="stable")]
 
     total = len(poses)

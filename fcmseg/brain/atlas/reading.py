@@ -9,7 +9,7 @@ import numpy as np
 
 from fcmseg.base.image import Array
 from fcmseg.base.jit import kernel, lean_routine
-from fcmseg.brain.atlas.anatomy import Groups, Level, membership
+from fcmseg.brain.atlas.anatomy import TISSUE_GROUPS, Groups, Level, membership
 
 BLANK = 0  # The bin of what stripping, defacing or padding left.
 UNSEEN = 255  # The bin of a point that has no say.
@@ -43,6 +43,15 @@ def fit_table(odds: Array, shares: Array) -> Array:
 def class_odds(odds: Array, groups: Groups) -> Array:
     """The odds of each bin under each class, given those under the groups."""
     return fit_table(odds, membership(groups))
+
+
+def information(level: Level, counts: Array) -> float:
+    """How much the atlas's tissues tell about the signal within the brain, in nats a point."""
+    shares = level.shares(TISSUE_GROUPS)
+    deep = shares.sum(axis=1) > 0.95
+    counts = counts[BLANK + 1 :, deep]
+    table = fit_table(learn_signals(counts, shares[deep]), shares[deep])
+    return max(float((counts * np.log(table)).sum() / max(counts.sum(), 1)), 0)
 
 
 def fits_and_slopes(level: Level, places: Array, bins: Array, table: Array) -> tuple[Array, Array]:
