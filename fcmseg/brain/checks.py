@@ -50,7 +50,7 @@ def judge(image: Image, cavity: Cavity, scan: CleanScan, tissues: Tissues) -> di
     seen = np.count_nonzero(cavity.inside) * math.prod(head.crop.spacing) * zoom**3 / 1000
     labels = nearest(scan.samples[within], tissues.peaks)
     # Bent far enough, the atlas follows anything a little.
-    least = _LEAST_FIT + max(strain - _USUAL_STRAIN, 0) / 2
+    least = _LEAST_FIT + 1.1 * max(strain - _USUAL_STRAIN, 0)
     if fit < least:
         cause = f"its signal does not follow the atlas's tissues (fit {fit:.2f}, under {least:.2f})"
     elif strain > _MOST_STRAIN:

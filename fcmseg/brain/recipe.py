@@ -1,15 +1,17 @@
 """The `brain` preset: find and clean the brain, learn its tissues' signals, and unmix them."""
 
+from contextlib import suppress
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fcmseg.base.errors import InputError, OptionError
+from fcmseg.base.errors import InputError, MaskNeededError, OptionError
 from fcmseg.base.image import Array, Scene
 from fcmseg.base.methods import METHODS
 from fcmseg.base.options import Options
+from fcmseg.brain.blas import one_blas_thread
 from fcmseg.brain.blending import overrule, unmix_with_atlas
 from fcmseg.brain.extras import extras_of
 from fcmseg.brain.found import Brain
@@ -28,19 +30,19 @@ from fcmseg.segmentation.image_model import ImageModel
 from fcmseg.segmentation.resolving import classes_wanted
 from fcmseg.spatial.peaks import clustering_weights, nearest
 
+_OLD_MODEL_NOTE = "the model was fitted without the atlas, which this scan needs: volumes differ"
 _FAINT_NOTE = "its CSF is hard to tell from GM, so both volumes are unsure: add a --channel"
 
 
+@one_blas_thread()
 def segment_brain(scene: Scene, options: Options, stored: ImageModel | None) -> Assignment:
     is_mixture = METHODS[options.method or "fcm"].is_mixture
     options = replace(options, m=options.m or (None if is_mixture else 2))
     _check(scene, options, stored)
     smoothing = 1.0 if options.smooth is None else float(options.smooth)
     cleaning = Cleaning(smoothing, options.bias is None or options.bias)
-    if options.no_atlas:
-        brain = find_unguided(scene, options, cleaning, stored)
-    else:
-        brain = find_guided(scene, cleaning)
+    brain = _find(scene, options, cleaning, stored)
+    options = replace(options, no_atlas=brain.cavity is None)  # The model remembers it.
 
     space = FeatureSpace(name="values", channels=len(brain.scan.planes), dtype="float32")
     model, details, notes = fit_classes(
@@ -73,6 +75,19 @@ def segment_brain(scene: Scene, options: Options, stored: ImageModel | None) -> 
         details={**details, **brain.details, "quality": quality},
         notes=(*brain.notes, *notes, *tissue_notes),
     )
+
+
+def _find(scene: Scene, options: Options, cleaning: Cleaning, stored: ImageModel | None) -> Brain:
+    if options.no_atlas:
+        return find_unguided(scene, options, cleaning, stored)
+    if stored is None or options.no_atlas is False:
+        return find_guided(scene, cleaning)
+    # A model with no record of an atlas was fitted by intensity alone, and is applied so if it can.
+    if not scene.channels:
+        with suppress(MaskNeededError):
+            return find_unguided(scene, options, cleaning, stored)
+    brain = find_guided(scene, cleaning)
+    return replace(brain, notes=[*brain.notes, _OLD_MODEL_NOTE])
 
 
 def _columns(fractions: Array, rows: slice) -> Array:

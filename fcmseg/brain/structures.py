@@ -5,6 +5,7 @@ import numpy as np
 from fcmseg.base.image import Array
 from fcmseg.brain.atlas.anatomy import CLASSES, FLUID, GRAY, PARTS, STEM, WHITE, load_atlas
 from fcmseg.brain.atlas.reading import UNSEEN, class_odds, learn_signals
+from fcmseg.brain.blas import one_blas_thread
 from fcmseg.brain.cavity import BINS, Fit
 
 # FreeSurfer's numbers and names. A structure with two numbers has a left one and a right one.
@@ -47,6 +48,7 @@ _BORDERS = {
 _BORROWED = 0.02
 
 
+@one_blas_thread()
 def find_structures(fit: Fit, labels: Array, mirrored: bool) -> Array:
     """FreeSurfer's numbers for posed tissue labels. `mirrored`: the atlas's right is the left."""
     level, tissues = load_atlas().fine, (FLUID, (*GRAY, *STEM, "choroid plexus"), WHITE)
