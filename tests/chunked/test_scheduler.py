@@ -89,4 +89,4 @@ def test_a_slide_is_spread_over_the_workers(cluster, here, sample_photo, content
     result.save("here")
     with distributed.Client(cluster):
         fcmseg.segment("slide.tif", max_memory="1M").save("there")
-    assert contents_of("there") == contents_of("local/there")
+    assert contents_of("there") == contents_of("here")
