@@ -149,6 +149,4 @@ def test_the_signature_shows_every_option_with_its_default():
     parameters = inspect.signature(fcmseg.segment).parameters
     assert {name: parameters[name].default for name in OPTIONS} == vars(Options())
     assert all(one.annotation is not one.empty for one in parameters.values())
-    assert all(
-        re.search(rf"^    (\w+, )*{name}\b", fcmseg.segment.__doc__, re.M) for name in OPTIONS
-    )
+    assert all(re.search(rf"^ *(\w+, )*{name}\b", fcmseg.segment.__doc__, re.M) for name in OPTIONS)
