@@ -42,7 +42,9 @@ def write_nifti(path: str | PathLike[str], values: Array, image: Image) -> None:
         if Path(path).suffix == ".nii"
         else igzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream,
     ):
-        stream.write(header.binaryblock + bytes(4))  # The four zeros say: no extensions.
+        stream.write(header.binaryblock[:1])
+        stream.flush()  # For equal bytes, as in deflate_quickly.
+        stream.write(header.binaryblock[1:] + bytes(4))  # The four zeros say: no extensions.
         for volume in voxels if voxels.ndim > 3 else [voxels]:
             for slab in blocks(len(volume), max(1, _BLOCK // volume[0].size)):
                 stream.write(volume[slab].tobytes())

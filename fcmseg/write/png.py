@@ -16,6 +16,7 @@ from isal import isal_zlib
 from fcmseg.base.image import Array
 from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.load.animation_parts import PNG_SIGNATURE, png_chunk, png_chunks
+from fcmseg.write.deflate import deflate_quickly
 
 _COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # By channel count.
 _INDEXED = 3
@@ -125,7 +126,9 @@ def _deflate(
     if small:
         map_blocks(filled, strips)
         return _deflate_tightly(lines, thorough)
-    parts = map_blocks(lambda strip: _deflate_strip(filled(strip), strip.stop == height), strips)
+    parts = map_blocks(
+        lambda strip: deflate_quickly(filled(strip), bare=True, last=strip.stop == height), strips
+    )
     return b"".join([_ZLIB_HEADER, *parts, struct.pack(">I", isal_zlib.adler32(lines.data))])
 
 
@@ -162,17 +165,10 @@ def _pack_indices(indices: Array, depth: int, lines: Array) -> None:
     lines[:, 1:] = padded[:, per_byte - 1 :: per_byte]
 
 
-def _deflate_strip(lines: Array, last: bool) -> bytes:
-    """Compress a strip so that it ends on a whole byte and the next can follow it."""
-    compressor = isal_zlib.compressobj(1, wbits=-15)
-    ending = isal_zlib.Z_FINISH if last else isal_zlib.Z_SYNC_FLUSH
-    return compressor.compress(lines.data) + compressor.flush(ending)
-
-
 def _deflate_tightly(lines: Array, thorough: bool) -> bytes:
     """Search harder where it pays: in the long runs of artwork, and where it takes no time."""
-    sample = lines[::8].tobytes()
-    repetitive = len(sample) > _REPETITIVE * len(isal_zlib.compress(sample, 1))
+    sample = lines[::8].copy()
+    repetitive = sample.size > _REPETITIVE * len(deflate_quickly(sample))
     if thorough and lines.size <= _SCREEN_BYTES:
         level = 12 if repetitive or lines.size <= _ICON_BYTES else 10
     elif repetitive:

@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 import tifffile
-from isal import isal_zlib
 
 from fcmseg.base.image import Array, Image
 from fcmseg.base.lazy import cached
 from fcmseg.base.parallel import blocks
+from fcmseg.write.deflate import deflate_quickly
 from fcmseg.write.tiff import geo_tags, ome_options
 
 TILE = 256
@@ -148,4 +148,4 @@ def _tile_rows(values: Array) -> Iterator[list[bytes]]:
         values = np.pad(values, [(0, -length % TILE) for length in values.shape])
     for rows in blocks(len(values), TILE):
         tiles = (values[rows, columns] for columns in blocks(values.shape[1], TILE))
-        yield [isal_zlib.compress(tile.copy().data, 1) for tile in tiles]
+        yield [deflate_quickly(tile.copy()) for tile in tiles]
