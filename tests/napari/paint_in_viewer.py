@@ -28,7 +28,7 @@ def drag(label, start, end):
     """Draw with the mouse, between two places given as rows and columns."""
     strokes.selected_label = label
     view = viewer.window._qt_viewer.canvas.native
-    camera = viewer.scene.camera
+    camera = getattr(viewer, "scene", viewer).camera  # napari 0.6 has no scene.
     middle = np.array([view.height(), view.width()]) / 2
     places = (np.linspace(start, end, 5) - camera.center[1:]) * camera.zoom + middle
     points = [QPoint(round(x), round(y)) for y, x in places]
