@@ -13,6 +13,7 @@ from fcmseg.base.parallel import limits
 from fcmseg.base.parsing import check_number
 from fcmseg.engine.clusters import as_shares
 from fcmseg.engine.fit import cluster
+from fcmseg.engine.given_c import MAX_ITER
 from fcmseg.engine.points import as_points, column_names
 from fcmseg.engine.updates import objective_on
 
@@ -71,7 +72,7 @@ class FuzzyCMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         init: ArrayLike | None = None,
         n_init: int | None = None,
         tol: float | None = None,
-        max_iter: int = 1000,
+        max_iter: int = MAX_ITER,
         random_state: int | np.random.RandomState | None = None,
         threads: int | None = None,
     ) -> None:

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from fcmseg.base.errors import OptionError, TooFewPointsError
 from fcmseg.base.image import Array
-from fcmseg.base.methods import MethodName
+from fcmseg.base.methods import MethodName, check_method
 from fcmseg.base.parallel import limits
 from fcmseg.base.parsing import USUAL_CLASSES
 from fcmseg.engine.arguments import check_numbers
-from fcmseg.engine.given_c import fit_given_c
+from fcmseg.engine.given_c import fit_by_search, schedule_for
 from fcmseg.engine.knee import find_knee
 from fcmseg.engine.model import Model
 from fcmseg.engine.points import Points, as_points, column_names
@@ -83,7 +83,8 @@ def choose_c(
     >>> choose_c([0, 1, 2, 3, 20, 21, 22, 23, 50, 51, 52, 53], range(2, 6)).best
     3
     """
-    check_numbers(seed=seed)
+    check_numbers(m=m, seed=seed)
+    check_method(method, m)
     looks_further = isinstance(candidates, str) and candidates == "auto"
     wanted = _checked(USUAL_CLASSES if looks_further else candidates)
     points = as_points(X, weights, wanted[-1])
@@ -93,7 +94,8 @@ def choose_c(
         tol = None if sample is points else 1e-4
 
         def add(c: int) -> None:
-            model = fit_given_c(sample, c, m=m, method=method, tol=tol, seed=seed)
+            schedule = schedule_for(sample, np.ones(c, bool), method, tol)
+            model = fit_by_search(sample, schedule, method, m, seed)
             models[c] = replace(model, columns=column_names(X))
 
         for c in wanted:

@@ -6,12 +6,13 @@ from typing import Literal
 from numpy.typing import ArrayLike
 
 from fcmseg.base.errors import OptionError
-from fcmseg.base.methods import MethodName
+from fcmseg.base.methods import MethodName, check_method
 from fcmseg.base.parallel import limits
+from fcmseg.engine import arguments
 from fcmseg.engine.choose import choose_c
-from fcmseg.engine.given_c import fit_given_c
+from fcmseg.engine.given_c import MAX_ITER, fit_by_search, fit_from, schedule_for
 from fcmseg.engine.model import Model
-from fcmseg.engine.points import Points, column_names, in_order
+from fcmseg.engine.points import Points, as_matrix, as_points, column_names, in_order
 
 
 def cluster(
@@ -25,7 +26,7 @@ def cluster(
     weights: ArrayLike | None = None,
     fixed: ArrayLike | None = None,
     tol: float | None = None,
-    max_iter: int = 1000,
+    max_iter: int = MAX_ITER,
     seed: int = 0,
     threads: int | None = None,
 ) -> Model:
@@ -81,17 +82,16 @@ def cluster(
             c = choose_c(X, m=m, method=method, weights=weights, silhouettes=False, seed=seed).best
         if set(column_names(init) or ()) == set(columns or ()):  # Else it may hold memberships.
             init = in_order(init, columns)
-        model = fit_given_c(
-            X,
-            c,
-            m=m,
-            method=method,
-            init=init,
-            n_init=n_init,
-            weights=weights,
-            fixed=fixed,
-            tol=tol,
-            max_iter=max_iter,
-            seed=seed,
-        )
+        arguments.check_numbers(m=m, n_init=n_init, tol=tol, max_iter=max_iter, seed=seed)
+        check_method(method, m)
+        start = None if init is None else as_matrix(init, "init")
+        c = arguments.clusters_in(start, as_points(X)) if c is None else c
+        arguments.check_numbers(c=c)
+        points = as_points(X, weights, int(c))
+        free = arguments.free_centers(fixed, start, int(c))
+        schedule = schedule_for(points, free, method, tol, max_iter)
+        if start is None:
+            model = fit_by_search(points, schedule, method, m, seed, n_init)
+        else:
+            model = fit_from(start, points, schedule, method, m)
     return replace(model, columns=columns) if columns else model
