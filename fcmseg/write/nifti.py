@@ -1,16 +1,16 @@
 """Maps as NIfTI, placed like their scan."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import nibabel
 import numpy as np
-from isal import igzip
 
 from fcmseg.base.image import Array, Image
 from fcmseg.base.parallel import blocks
+from fcmseg.write.deflate import deflate_parts
 
 _BLOCK = 1 << 18
 _LONGEST_NIFTI1_AXIS = 32767
@@ -34,20 +34,17 @@ def write_nifti(path: str | PathLike[str], values: Array, image: Image) -> None:
         shape = image.shape[: image.geometry.get("axes")]
     else:
         shape = (*(*image.shape, 1, 1)[:3], values.shape[-1])
-    header = _fresh_header(shape, values.dtype, image)
+    parts = _parts(_fresh_header(shape, values.dtype, image), values)
+    with Path(path).open("wb") as file:
+        file.writelines(parts if Path(path).suffix == ".nii" else deflate_parts(parts, "gzip"))
+
+
+def _parts(header: Any, values: Array) -> Iterator[bytes]:
+    yield header.binaryblock + bytes(4)  # The four zeros say: no extensions.
     voxels = values.T  # The file's order: first axis fastest.
-    with (
-        Path(path).open("wb") as file,
-        nullcontext(file)
-        if Path(path).suffix == ".nii"
-        else igzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream,
-    ):
-        stream.write(header.binaryblock[:1])
-        stream.flush()  # For equal bytes, as in deflate_quickly.
-        stream.write(header.binaryblock[1:] + bytes(4))  # The four zeros say: no extensions.
-        for volume in voxels if voxels.ndim > 3 else [voxels]:
-            for slab in blocks(len(volume), max(1, _BLOCK // volume[0].size)):
-                stream.write(volume[slab].tobytes())
+    for volume in voxels if voxels.ndim > 3 else [voxels]:
+        for slab in blocks(len(volume), max(1, _BLOCK // volume[0].size)):
+            yield volume[slab].tobytes()
 
 
 def _fresh_header(shape: tuple[int, ...], dtype: np.dtype[Any], image: Image) -> Any:
