@@ -1,5 +1,8 @@
 """Strokes that were painted in colors: on a transparent layer, a plain background or a copy."""
 
+import re
+from collections.abc import Sequence
+
 import numpy as np
 
 from fcmseg.base.errors import InputError
@@ -61,6 +64,15 @@ def painted_strokes(layer: Image, image: Image) -> Strokes:
                 "or save only the layer with the strokes, as PNG"
             )
     return Strokes(labels, _names(paints))
+
+
+def paints_of(names: Sequence[str]) -> list[tuple[int, ...]]:
+    """The colors that these classes are named after. Empty unless all of them are."""
+    paints = [
+        tuple(bytes.fromhex(name[1:])) if re.fullmatch("#[0-9a-f]{6}", name) else COLORS.get(name)
+        for name in names
+    ]
+    return [paint for paint in paints if paint] if all(paints) else []
 
 
 def _as_bytes(image: Image) -> Array:

@@ -7,7 +7,7 @@ from napari.layers import Image, Labels
 
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array
-from fcmseg.render.display import HIGHLIGHT, distinct_colors, hex_code
+from fcmseg.render.display import HIGHLIGHT, hex_code, label_colors
 from fcmseg.results.result import Segmentation
 
 _PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
@@ -56,7 +56,7 @@ def result_layers(result: Segmentation, image: Image) -> list[Any]:
     def layer(kind: str, title: str, content: Array, **style: Any) -> Any:
         return content, placed_like(image, title) | style, kind
 
-    colors = [hex_code(color) for color in distinct_colors(result.model.c)]
+    colors = [hex_code(color) for color in label_colors(result.model.class_names)]
     hidden = {"rgb": False, "visible": False, "blending": "additive", "contrast_limits": (0, 1)}
     soft = [
         layer("image", f"soft {title}", result.soft[..., j], colormap=colors[j], **hidden)

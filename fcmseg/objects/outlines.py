@@ -12,7 +12,7 @@ from fcmseg.base.parallel import blocks
 from fcmseg.objects.finding import space_axes
 from fcmseg.objects.geo import check_placeable, crs_name, pixel_to_map
 from fcmseg.objects.rings import Rings, rings_of
-from fcmseg.render.display import distinct_colors
+from fcmseg.render.display import label_colors
 from fcmseg.segmentation.assignment import Assignment
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def _features(found: Assignment) -> Iterator[dict[str, Any]]:
     # A class's own color would not show on the picture that it came from.
     classes = [
         {"class": name, "objectType": kind, "classification": {"name": name, "color": color}}
-        for name, color in zip(names, distinct_colors(len(names)).tolist(), strict=True)
+        for name, color in zip(names, label_colors(names).tolist(), strict=True)
     ]
     for label, polygon in _polygons(rings, pixel_to_map(image)):
         yield {

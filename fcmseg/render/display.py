@@ -1,11 +1,13 @@
 """The colors in which images and classes are shown."""
 
 import colorsys
+from collections.abc import Sequence
 
 import numpy as np
 
 from fcmseg.base.image import Array, Image, Mask
 from fcmseg.base.parallel import blocks
+from fcmseg.load.strokes_paint import paints_of
 from fcmseg.maps.soft import as_bytes
 
 HIGHLIGHT = (255, 0, 200)
@@ -48,11 +50,17 @@ def as_rgb(shown: Array) -> Array:
     return shown[..., :3] if shown.shape[-1] >= 3 else shown[..., :1].repeat(3, axis=-1)
 
 
-def class_colors(image: Image, centers: Array) -> Array:
+def class_colors(image: Image, centers: Array, names: Sequence[str]) -> Array:
     """A picture's classes have their centers' colors; other classes, colors to tell them apart."""
     if image.value_range is not None and centers.shape[1] in (1, 3):
         return as_rgb(displayed(centers, image.value_range))
-    return distinct_colors(len(centers))
+    return label_colors(names)
+
+
+def label_colors(names: Sequence[str]) -> Array:
+    """Colors that tell these classes apart."""
+    paints = paints_of(names)
+    return np.array(paints, np.uint8) if paints else distinct_colors(len(names))
 
 
 def distinct_colors(c: int) -> Array:

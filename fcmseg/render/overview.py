@@ -100,14 +100,21 @@ def _legend(summary: Summary) -> tuple[list[str], list[str]]:
         f"{record['name']}:  {share:.1%}  {size}".replace("µ", "u")
         for record, (share, size) in zip(summary["classes"], class_sizes(summary), strict=True)
     ]
-    facts = [summary["parameters"], summary.get("quality", {})]
-    return entries, [",  ".join(map(_fact, group.items())) for group in facts if group]
+    return entries, captions(summary)
+
+
+def captions(summary: Summary) -> list[str]:
+    """A line of the options that are in effect, and one of any quality figures that are known."""
+    options = {name: value for name, value in summary["parameters"].items() if value}
+    figures = {key: value for key, value in summary.get("quality", {}).items() if value is not None}
+    return [",  ".join(map(_fact, group.items())) for group in (options, figures) if group]
 
 
 def _fact(item: tuple[str, Any]) -> str:
-    values = item[1] if isinstance(item[1], list | tuple) else [item[1]]
+    name, given = item
+    values = [] if given is True else given if isinstance(given, list | tuple) else [given]
     words = [f"{value:.4g}" if isinstance(value, float) else str(value) for value in values]
-    return " ".join([item[0].replace("_", " "), *words])
+    return " ".join([name.replace("_", " "), *words])
 
 
 def font() -> Any:

@@ -57,7 +57,7 @@ def _classes(
     counted, summed = ranking.label_totals, ranking.soft_totals
     size_key, element_size = _element_size(image)
     records = []
-    for j, color in enumerate(class_colors(image, centers)):
+    for j, color in enumerate(class_colors(image, centers, model.class_names)):
         record = {
             "label": numbers[j] if numbers else j + 1,
             "name": model.class_names[j],

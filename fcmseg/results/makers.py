@@ -6,11 +6,12 @@ from math import prod
 
 import numpy as np
 
+from fcmseg.base.image import Array
 from fcmseg.base.parallel import map_blocks
 from fcmseg.base.summary import Summary
 from fcmseg.engine.clusters import as_shares, entropy_of
 from fcmseg.maps.soft import as_bytes
-from fcmseg.render.display import class_colors, displayed, distinct_colors
+from fcmseg.render.display import class_colors, displayed, label_colors
 from fcmseg.render.overview import draw_overview
 from fcmseg.render.pictures import encode_quantized, write_highlight
 from fcmseg.render.preview import draw_preview
@@ -69,7 +70,7 @@ def corrected(out: Output) -> None:
 
 def blend(out: Output) -> None:
     found = out.found
-    colors = class_colors(found.image, found.centers).astype(np.float32) / 255
+    colors = _class_colors(found).astype(np.float32) / 255
     mixed = found.soft.derive(
         lambda soft: as_bytes(np.einsum("jk,ji->ki", colors, as_shares(soft))), np.uint8, 3
     )
@@ -85,10 +86,7 @@ def highlight(out: Output) -> None:
 
 def quantized(out: Output) -> None:
     found = out.found
-    painted, colors = (
-        found.layout.paint(found.ranking.first),
-        class_colors(found.image, found.centers),
-    )
+    painted, colors = found.layout.paint(found.ranking.first), _class_colors(found)
     out.path(".png").write_bytes(encode_quantized(painted, colors, found.image.alpha))
 
 
@@ -107,7 +105,11 @@ def encode_overview(found: Assignment, summary: Summary) -> bytes:
     image = found.image
     # Classes of different texture or place, or of several looks, may share their mean color.
     own = image.kind == "picture" and not (found.model.space.mixture or found.model.looks)
-    colors = class_colors(image, found.centers) if own else distinct_colors(found.model.c)
+    colors = _class_colors(found) if own else label_colors(found.model.class_names)
     evened = found.extras.get("corrected") if image.kind == "scan" else None
     further = evened and evened(), found.objects.map if found.objects else None
     return encode_png(draw_overview(image, found.soft, found.ranking, colors, summary, *further))
+
+
+def _class_colors(found: Assignment) -> Array:
+    return class_colors(found.image, found.centers, found.model.class_names)

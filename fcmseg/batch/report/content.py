@@ -18,6 +18,7 @@ from fcmseg.batch.report.figures import (
 from fcmseg.batch.report.pictures import Pictures
 from fcmseg.batch.report.table import printable
 from fcmseg.batch.report.unusual import Reason
+from fcmseg.load.strokes_paint import paints_of
 
 _MOST_CLASSES = 12  # The figures of more are shown on request.
 _ORDER = ("class", "whole", "part")
@@ -91,6 +92,7 @@ def _row(entry: Entry, reasons: list[Reason], is_compared: bool) -> dict[str, An
         "remarks": [*map(printable, remarks)],
         "notes": [*map(printable, entry.notes)],
         "classes": [[printable(class_title(one.name)), one.color] for one in entry.classes],
+        "paints": paints_of([one.name for one in entry.classes]),
         "checksum": entry.checksum,
     }
 

@@ -122,7 +122,9 @@ def _sentences(way: list[Entry]) -> Iterator[str]:
     stated = {"preset", "method", "c", "m", "space"}
     stated |= {name for name in _STEPS if settings.get(name) == "True"}
     if rest := [
-        f"{key.replace('_', ' ')} {settings[key]}" for key in settings if key not in stated
+        f"{key.replace('_', ' ')} {settings[key]}".removesuffix(" True")
+        for key in settings
+        if key not in stated
     ]:
         yield f"Further settings: {', '.join(rest)}."
 

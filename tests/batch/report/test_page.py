@@ -205,6 +205,20 @@ def test_at_360_pixels(opened, report):
     assert "rejected" in page.find("#viewer-state").text
 
 
+def test_painted_classes_keep_their_paints_and_a_switch_is_named_alone(opened, fcmseg_command):
+    data = Path(__file__).parents[3] / "data"
+    Path("list.csv").write_text(f"scan,strokes\n{data / 'photo.png'},{data / 'strokes.png'}\n")
+    fcmseg_command("--inputs", "list.csv", "--standardize", "-o", "out")
+    page = opened("out/report.html")
+    assert "standardize" in (methods := page.find("blockquote").text) and "True" not in methods
+    view(page, "photo")
+    paints = ["rgb(230, 20, 20)", "rgb(20, 200, 40)", "rgb(20, 60, 230)"]
+    assert page.each("#legend i", "it.style.borderColor") == paints
+    blue = """it.getContext("2d").getImageData(0, 0, it.width, it.height).data
+        .some((value, i, all) => value == 20 && all[i + 1] == 60 && all[i + 2] == 230)"""
+    assert page.each("canvas", blue) == [True]
+
+
 def test_what_was_not_compared_is_not_called_usual(opened, batch, picture):
     batch(picture("a.png", 2), picture("b.png"), picture("c.png", 19))
     page = opened("out/report.html")

@@ -7,9 +7,10 @@ const FIRST_COLORS = [
 const FILL_OPACITY = 110;
 const LARGEST_CANVAS = 2000;
 
-function outlineColor(label) {
+// Classes that were painted keep their paints.
+function outlineColor(label, paints) {
   const channel = (turn) => Math.round(140 + 115 * Math.cos(2.4 * label + turn));
-  return FIRST_COLORS[label - 1] ?? [0, 2.1, 4.2].map(channel);
+  return paints[label - 1] ?? FIRST_COLORS[label - 1] ?? [0, 2.1, 4.2].map(channel);
 }
 
 async function unpacked(stack) {
@@ -48,7 +49,7 @@ function drawSlice(canvas, stack, slice, how) {
 }
 
 // A boundary takes the color of the higher of its two classes.
-function overlay(labels, rows, columns, width, height, { outlines, fill }) {
+function overlay(labels, rows, columns, width, height, { outlines, fill, paints }) {
   const image = new ImageData(width, height);
   const reach = Math.max(Math.floor(devicePixelRatio), 1);
   const sources = (count, length) =>
@@ -65,7 +66,7 @@ function overlay(labels, rows, columns, width, height, { outlines, fill }) {
       const label = isEdge ? Math.max(here, right, below) : fill ? here : 0;
       if (!label) continue;
       const at = 4 * (y * width + x);
-      image.data.set((colors[label] ??= outlineColor(label)), at);
+      image.data.set((colors[label] ??= outlineColor(label, paints)), at);
       image.data[at + 3] = isEdge ? 255 : FILL_OPACITY;
     }
   }

@@ -59,16 +59,16 @@ async function showPictures(row) {
   viewer.painters.clear();
   const hasLabels = stacks.some((stack) => stack.labels);
   byId("outlines").disabled = byId("fill").disabled = !hasLabels;
-  byId("legend").replaceChildren(...(hasLabels ? row.classes.map(legendItem) : []));
+  byId("legend").replaceChildren(...(hasLabels ? row.classes.map((one, place) => legendItem(one, outlineColor(place + 1, row.paints))) : []));
   if (byId("stacks").contains(document.activeElement)) byId("viewer-name").focus();
   const lack = row.classes.length ? "This result has no picture: save it with the preview map." : "There is no result.";
   byId("stacks").replaceChildren(...(stacks.length ? stacks.map((stack) => stackFigure(row, stack)) : [lack]));
   byId("stacks").style.visibility = "";
 }
 
-function legendItem([name, color], place) {
+function legendItem([name, color], outline) {
   const swatch = element("i");
-  swatch.style.borderColor = `rgb(${outlineColor(place + 1)})`;
+  swatch.style.borderColor = `rgb(${outline})`;
   swatch.style.background = color ?? swatch.style.borderColor;
   return element("li", {}, swatch, name);
 }
@@ -83,7 +83,11 @@ function stackFigure(row, stack) {
     const button = element("button", { "aria-pressed": false, title: "Enlarge" }, canvas);
     button.onclick = () => button.setAttribute("aria-pressed", button.getAttribute("aria-pressed") !== "true");
     viewer.painters.set(canvas, () =>
-      drawSlice(canvas, stack, slice, { outlines: byId("outlines").checked, fill: byId("fill").checked }),
+      drawSlice(canvas, stack, slice, {
+        outlines: byId("outlines").checked,
+        fill: byId("fill").checked,
+        paints: row.paints,
+      }),
     );
     resizing.observe(canvas);
     slices.append(button);
