@@ -12,6 +12,7 @@ import numpy as np
 
 from fcmseg.base.errors import InputError, OptionError
 from fcmseg.base.fingerprints import fingerprint, fingerprint_files
+from fcmseg.base.image import Array
 from fcmseg.base.options import Options, flag
 from fcmseg.base.parallel import blocks
 from fcmseg.base.summary import SUMMARY_NAME, Summary, read_summary
@@ -19,7 +20,7 @@ from fcmseg.base.version import __version__
 from fcmseg.results.folder import ResultFolder
 from fcmseg.segmentation.image_model import ImageModel
 from fcmseg.segmentation.sources import load_model
-from fcmseg.table.numbers import is_number
+from fcmseg.table.numbers import is_number, plain_numbers
 from fcmseg.table.overview import draw_clusters
 from fcmseg.table.reading import read_table, unused_name
 from fcmseg.table.recipe import Clustered, cluster_table
@@ -100,21 +101,28 @@ def _header(found: Clustered) -> list[str]:
     return [*renamed, *ours]
 
 
-def _rows(found: Clustered) -> Iterator[list[str]]:
-    table = found.table
-    results = zip(found.labels.tolist(), found.soft, found.between.tolist(), strict=True)
-    unlabeled = [""] * (found.model.c + 2)
+def _rows(found: Clustered) -> Iterator[tuple[object, ...]]:
+    table, done = found.table, 0
     for rows in blocks(len(table.complete), _WRITTEN_ROWS):
-        columns = [
-            part.astype(str).tolist() if isinstance(part, np.ndarray) else list(map(_as_text, part))
-            for part in (column[rows] for column in table.cells)
-        ]
-        for is_complete, *cells in zip(table.complete[rows], *columns, strict=True):
-            if not is_complete:
-                yield [*cells, *unlabeled]
-                continue
-            label, soft, between = next(results)
-            yield [*cells, str(label), *(f"{u:.6g}" for u in soft.tolist()), str(int(between))]
+        complete = table.complete[rows]
+        labeled = slice(done, done := done + np.count_nonzero(complete))
+        results = np.full((found.model.c + 2, len(complete)), "", object)
+        results[:, complete] = np.array(
+            [
+                found.labels[labeled].tolist(),
+                *([f"{u:.6g}" for u in soft] for soft in found.soft[labeled].T.tolist()),
+                found.between[labeled].astype(int).tolist(),
+            ],
+            object,
+        )
+        own = [_as_texts(column[rows]) for column in table.cells]
+        yield from zip(*own, *results.tolist(), strict=True)
+
+
+def _as_texts(cells: Sequence[str] | Array) -> Sequence[str]:
+    if isinstance(cells, np.ndarray):
+        return list(cells.astype(str).tolist())
+    return cells if plain_numbers(cells) is not None else list(map(_as_text, cells))
 
 
 def _as_text(cell: str) -> str:

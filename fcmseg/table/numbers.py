@@ -1,7 +1,7 @@
 """Cells of text as numbers, however a spreadsheet has spelled them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -45,7 +45,7 @@ def marks_shown(cells: Iterable[str]) -> set[str]:
     return {marks for cell in set(cells) if len(marks := marks_of(cell)) == 1}
 
 
-def plain_numbers(cells: list[str]) -> Array | None:
+def plain_numbers(cells: Sequence[str]) -> Array | None:
     """The values, where every cell is a number as programs write them. This is the fast way."""
     if _NOT_PLAIN.search("\n".join(cells)):
         return None
