@@ -52,7 +52,7 @@ class Cells:
 
     def neighbors(self) -> tuple[Array, Array]:
         """The pairs of cells that share a face, and the axis along which each pair lies."""
-        return _neighbors(self.numbers)
+        return _neighbors(self.numbers, len(self.means))
 
     def spread(self, labels: Array) -> Array:
         """Give each element the label of its cell, and 0 outside."""
@@ -123,9 +123,9 @@ def _add_up(
 
 
 @kernel
-def _neighbors(numbers: Array) -> tuple[Array, Array]:
+def _neighbors(numbers: Array, count: int) -> tuple[Array, Array]:
     depth, height, width = numbers.shape
-    most = (numbers.max() + 1) * ((depth > 1) + (height > 1) + (width > 1))
+    most = count * ((depth > 1) + (height > 1) + (width > 1))
     pairs, axes, found = np.empty((most, 2), np.int32), np.empty(most, np.uint8), 0
     for i in range(depth):
         for j in range(height):

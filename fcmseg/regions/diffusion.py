@@ -59,13 +59,16 @@ def _solve(own: Array, trust: Array, pairs: Array, links: Array) -> Array:
     return u
 
 
-@kernel
 def path_lengths(pairs: Array, steps: Array, starts: Array) -> Array:
-    """The length of the shortest path from any of the `starts` to each part.
+    """The length of the shortest path from any of the `starts` to each part."""
+    # In a kernel, np.where would make numba import SciPy's linear algebra at every start.
+    return _shortened(np.where(starts, 0.0, np.inf), pairs, steps)
 
-    The pairs lie in the image's order, so a few sweeps there and back settle every path.
-    """
-    lengths, changed = np.where(starts, 0.0, np.inf), True
+
+@kernel
+def _shortened(lengths: Array, pairs: Array, steps: Array) -> Array:
+    """The pairs lie in the image's order, so a few sweeps there and back settle every path."""
+    changed = True
     while changed:
         changed = False
         for turn in range(2 * len(pairs)):

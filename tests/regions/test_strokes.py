@@ -146,3 +146,15 @@ def test_results_repeat_on_any_thread_count_and_can_be_pickled(make_field):
     one, three = (fcmseg.segment(picture, strokes=strokes, threads=count) for count in (1, 3))
     assert one.summary == three.summary
     assert np.array_equal(pickle.loads(pickle.dumps(three)).soft, one.soft)
+
+
+def test_strokes_and_regions_start_without_scipys_linear_algebra(python_process):
+    script = """
+import sys, numpy as np, fcmseg
+picture = np.random.default_rng(0).integers(0, 255, (40, 40, 3), "u1")
+strokes = np.eye(40, dtype=int) + 2 * np.eye(40, k=9, dtype=int)
+fcmseg.segment(picture, strokes=strokes), fcmseg.segment(picture, preset="regions")
+print("scipy.linalg" in sys.modules)
+"""
+    python_process(script)  # Compiling does import it.
+    assert python_process(script).stdout.split() == ["False"]
