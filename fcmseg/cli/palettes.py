@@ -216,8 +216,9 @@ def _report(outcome: "Outcome") -> str:
     summary = outcome.summary
     error = "exact" if summary["psnr"] is None else f"PSNR {summary['psnr']:.2f} dB"
     frames = f"{summary['frames']} frames, " if summary.get("frames", 1) > 1 else ""
+    source = "stdin" if str(outcome.path) == "-" else outcome.path
     return (
-        f"{outcome.path} -> {outcome.output or 'stdout'}: {frames}{summary['c']} "
+        f"{source} -> {outcome.output or 'stdout'}: {frames}{summary['c']} "
         f"color{'s' * (summary['c'] > 1)}, {error}, quality {summary['quality']}, "
         f"{summary['bytes']:,} bytes (was {summary['input_bytes']:,})"
     )

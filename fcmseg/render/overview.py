@@ -9,6 +9,7 @@ from PIL import Image as Pillow
 from PIL import ImageDraw, ImageFont
 
 from fcmseg.base.image import Array, Image
+from fcmseg.base.presets import PRESETS
 from fcmseg.base.summary import Summary, class_sizes
 from fcmseg.maps.ranking import Ranking
 from fcmseg.maps.soft import Soft
@@ -21,6 +22,7 @@ _SHEET_WIDTH = 1600
 _GAP, _LINE, _SWATCH = 12, 20, 14
 _OUTLINE = (0, 255, 120)
 _PAPER, INK = (24, 24, 27), (232, 232, 232)
+_UNITS = {"_ml": " ml", "_percent": "%"}
 _FULL_SIZE_CLASSES = 12  # More soft maps than these are drawn smaller.
 
 
@@ -105,7 +107,10 @@ def _legend(summary: Summary) -> tuple[list[str], list[str]]:
 
 def captions(summary: Summary) -> list[str]:
     """A line of the options that are in effect, and one of any quality figures that are known."""
-    options = {name: value for name, value in summary["parameters"].items() if value}
+    given = summary["parameters"]
+    options = {name: value for name, value in given.items() if value}
+    usual = PRESETS[given["preset"]].defaults
+    options |= {f"no_{name}": True for name in usual if not given.get(name, True)}
     figures = {key: value for key, value in summary.get("quality", {}).items() if value is not None}
     return [",  ".join(map(_fact, group.items())) for group in (options, figures) if group]
 
@@ -114,6 +119,9 @@ def _fact(item: tuple[str, Any]) -> str:
     name, given = item
     values = [] if given is True else given if isinstance(given, list | tuple) else [given]
     words = [f"{value:.4g}" if isinstance(value, float) else str(value) for value in values]
+    for ending, unit in _UNITS.items():
+        if name.endswith(ending):
+            name, words = name.removesuffix(ending), [word + unit for word in words]
     return " ".join([name.replace("_", " "), *words])
 
 
