@@ -105,7 +105,7 @@ def _rows(found: Clustered) -> Iterator[tuple[object, ...]]:
     table, done = found.table, 0
     for rows in blocks(len(table.complete), _WRITTEN_ROWS):
         complete = table.complete[rows]
-        labeled = slice(done, done := done + np.count_nonzero(complete))
+        labeled = slice(done, done := done + int(complete.sum()))
         results = np.full((found.model.c + 2, len(complete)), "", object)
         results[:, complete] = np.array(
             [

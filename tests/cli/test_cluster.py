@@ -86,3 +86,14 @@ def test_a_failure_writes_nothing(fcmseg_command):
     ran = fcmseg_command("cluster", "absent.csv")
     assert (ran.exit_code, "absent.csv: no such file" in ran.stderr) == (1, True)
     assert not Path("fcmseg-out/absent").exists()
+
+
+def test_rows_keep_their_results_and_guards_from_block_to_block(fcmseg_command, monkeypatch):
+    monkeypatch.setattr("fcmseg.table.job._WRITTEN_ROWS", 2)
+    rows = ["-9,-1", ",-2", ",a", ",+1-2", "9,=b", "-9,c", "9,d"]
+    Path("t.csv").write_text("\n".join(["x,note", *rows]))
+    fcmseg_command("cluster", "t.csv", "--c", 2, "--columns", "x")
+    assert Path("fcmseg-out/t/memberships.tsv").read_text().replace("\t", ",").split()[1:] == [
+        *("-9,-1,1,1,0,0", ",-2,,,,", ",a,,,,", ",'+1-2,,,,"),
+        *("9,'=b,2,0,1,0", "-9,c,1,1,0,0", "9,d,2,0,1,0"),
+    ]
