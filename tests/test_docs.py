@@ -1,4 +1,4 @@
-"""Every `sh` and `python` block of the manual runs, a page at a time, in an empty folder."""
+"""Every `sh` and `python` block of the manual runs. All pages share a folder, as for a reader."""
 
 import os
 import re
@@ -16,11 +16,18 @@ RUN_BY_CI_ITSELF = re.compile(r"^pip install .*?(&& pytest|&& |$)", re.MULTILINE
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clone")
+    shutil.copytree(ROOT / "data", folder / "data")
+    return folder
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
-def test_examples_run(page, here, monkeypatch):
-    shutil.copytree(ROOT / "data", here / "data")
+def test_examples_run(page, clone, monkeypatch):
+    monkeypatch.chdir(clone)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("MPLBACKEND", "Agg")
     names = {"__name__": "example"}
