@@ -9,9 +9,11 @@ A command's floor is a Python process that imports numba, plus reading the input
 same files one after another with fcmseg's own reader and writers; for tables with pandas, and for
 outlines with `json`. It leaves out PyTorch and its network. Each row gives the command's time over
 its floor at each size, and how time and peak memory grow from the second size to the third, which
-is ten times larger (eight for scans). Times are the best of two, but the largest size runs
-once if it takes over five seconds. Functions and estimators are timed beside scikit-fuzzy to
-convergence.
+is ten times larger (eight for scans). Times are the best of two, but the largest size runs once if
+it takes over five seconds.
+
+Functions and estimators are timed beside scikit-fuzzy to convergence. On 20 blobs of 384 values, it
+stops after four passes with all its centers in one place.
 """
 
 import json
