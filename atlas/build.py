@@ -18,7 +18,16 @@ import numpy as np
 from scipy import ndimage
 
 from fcmseg.base.image import Array
-from fcmseg.brain.atlas.anatomy import AROUND, CLASSES, FILE, Atlas, Level, alone
+from fcmseg.brain.atlas.anatomy import (
+    AROUND,
+    CEREBRUM,
+    CLASSES,
+    FILE,
+    Atlas,
+    Level,
+    alone,
+    membership,
+)
 from fcmseg.brain.atlas.reading import UNSEEN
 from fcmseg.brain.atlas.warp import Sample, Warp, fit_warp
 from fcmseg.spatial.tiles import bounding_box
@@ -54,10 +63,11 @@ NUMBERS = {  # FreeSurfer's. Where there are two sides, the left one is first an
 LANDMARKS = ("cerebral cortex", "cerebellar cortex", "amygdala", "putamen", "thalamus")
 LOW, HIGH = np.array([0.0, -120, -130]), np.array([96.0, 120, 110])
 NEAR_MM = 12  # Farther from the cavity, the head only has to be found, not outlined.
+FARTHEST_MM = 30  # From the ventricles: beyond it, none can reach.
 # The warp's detail in mm and its stiffness, then the mean's spacing, blur and number of codes.
 ROUNDS = [
-    (60, 1.0, 4.0, 2.5, 192),
-    (24, 0.5, 2.5, 1.5, 1024),
+    (60, 1.0, 4.0, 2.5, 256),
+    (24, 0.5, 2.5, 1.5, 1280),
     (14, 0.3, 2.0, 1.0, 2048),
     (8, 0.15, 2.0, 0.8, 2048),
     (6, 0.15, 1.5, 0.7, 4096),
@@ -130,7 +140,12 @@ def coded(mean: Array, spacing: float, count: int) -> Level:
     rows = mean.reshape(-1, len(CLASSES))
     cavity = mean[..., len(AROUND) :].sum(axis=-1) > 0.05
     near = ndimage.maximum_filter(cavity, int(NEAR_MM / spacing) | 1).ravel()
-    roots, weights = np.sqrt(rows), np.where(near, 1, min(1, 50 / count)).astype(np.float32)
+    weights = np.where(near, 1, min(1, 50 / count)).astype(np.float32)
+    ventricles = mean[..., CLASSES.index("lateral ventricle")] > 0.4
+    reaches = ndimage.distance_transform_edt(~ventricles, spacing).ravel().clip(max=FARTHEST_MM)
+    cerebrum = (rows @ membership([CEREBRUM])).ravel()
+    nearness = cerebrum * (FARTHEST_MM - reaches) / 15
+    roots = np.column_stack([np.sqrt(rows), nearness]).astype(np.float32)
 
     def entry(nodes: Array) -> tuple[float, int, Array, Array]:
         own, weight = roots[nodes], weights[nodes]
@@ -147,8 +162,12 @@ def coded(mean: Array, spacing: float, count: int) -> Level:
     codes, mixtures = np.empty(len(rows), np.uint16), np.empty((count, len(CLASSES)), np.float32)
     for code, (*_, nodes, _) in enumerate(sorted(sets, key=lambda one: one[1])):
         codes[nodes], mixtures[code] = code, rows[nodes].mean(axis=0)
+    means = np.bincount(codes, cerebrum * reaches + 1e-6 * FARTHEST_MM)
+    means /= np.bincount(codes, cerebrum + 1e-6)
     origin, steps = LOW.astype(np.float32), np.full(3, spacing, np.float32)
-    return Level(codes.reshape(mean.shape[:3]), mixtures.round(5), origin, steps)
+    return Level(
+        codes.reshape(mean.shape[:3]), mixtures.round(5), means.astype(np.float32), origin, steps
+    )
 
 
 def build(paths: Sequence[Path]) -> Atlas:

@@ -13,6 +13,7 @@ from fcmseg.spatial.regions import grown
 _ATLAS_WEIGHTS = (0.3, 0.55), (0.7, 2.0)  # Of the priors, by how far GM and WM overlap.
 # Of the parts, at full doubt: anywhere, where CSF looks like GM, and at the skull.
 _PARTS_SAY, _FAINT_SAY, _EDGE_SAY = 0.2, 0.7, 0.75
+_BONE_AT_EDGE = (0.02, 0.06)  # With less of its edge dark, stripping has left no bone to mix with.
 _PLAINLY_FLUID = 0.9
 _NO_GRAY, _SOME_VENTRICLE = 0.2 * 255, 0.02 * 255
 
@@ -52,14 +53,17 @@ def _lean_on_parts(
     within = doubt * (_FAINT_SAY if tissues.fluid_is_faint(scan.noise) else _PARTS_SAY)
     if not (doubt or csf > gm):
         return
-    at_edge = max(within, 1.0 if csf > gm else doubt * _EDGE_SAY * cavity.is_outline)
     steps = np.ceil(1 / np.array(region.spacing) - 0.3).astype(int).tolist()
     edge = grown(~region.inside, steps)
+    at_edge = 1.0 if csf > gm else doubt * _EDGE_SAY * cavity.is_outline
+    if csf > gm and not cavity.is_outline:
+        is_dark = scan.planes[0][edge & region.inside] < tissues.peaks[1:, 0].min()
+        at_edge = float(np.interp(is_dark.sum() / max(len(is_dark), 1), _BONE_AT_EDGE, (0, 1)))
     # The brain stem has a signal of its own, and so have vessels under gadolinium.
     apart = scan.planes[0] > tissues.peaks[:, 0].max() + 2.5 * tissues.deviations[2, 0]
     apart |= cavity.priors[2] - cavity.cerebral > 127
     says = np.full(edge.shape, round(255 * within), np.uint8)
-    says[edge] = round(255 * at_edge)
+    says[edge] = round(255 * max(within, at_edge))
     says[apart] = round(255 * max(within, doubt))
     says *= where
     _blend(fractions.reshape(3, -1), says.ravel(), cavity.fluid.ravel(), cavity.white.ravel())

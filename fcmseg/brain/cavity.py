@@ -14,6 +14,7 @@ from fcmseg.brain.atlas.anatomy import (
     VENTRICLES,
     WHITE,
     Groups,
+    Level,
     load_atlas,
     membership,
 )
@@ -28,6 +29,7 @@ BINS = 40
 _OUTLINE_MM = 1.4
 _GENEROSITY = 2.0  # On the odds of being inside: to clip the brain is worse than to keep some dura.
 _FIT_MM = 3.0
+_WIDE_FLUID = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +60,7 @@ class Cavity:
 
 def find_cavity(head: Head, scan: CleanScan, blank: Mask | None) -> Cavity:
     """Fit the atlas closely to the first channel, and read it at every voxel of the region."""
-    level, region = load_atlas().fine, scan.region
+    level, region = head.atlas.fine, scan.region
     bins = binned(scan.planes[0], bin_edges(scan.samples[region.say > 0, 0], BINS))
     bins[~region.inside] = UNSEEN
     outlined = bins if blank is None else np.where(blank, np.uint8(BLANK), bins)
@@ -67,8 +69,10 @@ def find_cavity(head: Head, scan: CleanScan, blank: Mask | None) -> Cavity:
 
     meetings = count_meetings(head.warp, level, sample)
     odds = class_odds(learn_signals(meetings, level.shares(PARTS)), PARTS)
-    seen = _posterior_table(odds, [CAVITY, FLUID, WHITE, NUCLEI])
-    expected = level.shares([*TISSUE_GROUPS, WHITE[:1], VENTRICLES]) + np.float32(1e-6)
+    seen = _posterior_table(level, odds, [CAVITY, FLUID, WHITE, NUCLEI])
+    # The signal shows where widened ventricles end, but not always that their wall is white.
+    walled = load_atlas(0).fine.widened(head.widening, _WIDE_FLUID)
+    expected = walled.shares([*TISSUE_GROUPS, WHITE[:1], VENTRICLES]) + np.float32(1e-6)
     expected = np.broadcast_to(expected, (BINS, *expected.shape))
     total = (odds @ level.mixtures.T)[..., None]
     found = head.read(bins, np.concatenate([total, seen, expected], axis=2), 9, _as_bytes)
@@ -87,9 +91,9 @@ def find_cavity(head: Head, scan: CleanScan, blank: Mask | None) -> Cavity:
     )
 
 
-def _posterior_table(odds: Array, groups: Groups) -> Array:
+def _posterior_table(level: Level, odds: Array, groups: Groups) -> Array:
     """Prior times likelihood, summed over each group, shaped `(bins, codes, groups)`."""
-    return load_atlas().fine.mixtures @ (odds[:, :, None] * membership(groups))
+    return level.mixtures @ (odds[:, :, None] * membership(groups))
 
 
 def _as_bytes(columns: Array, places: Array) -> Array:

@@ -115,9 +115,11 @@ def _channel(
     samples, level = clean.samples[:, 0], clean.levelness * (brain.scan.levelness > 0)
     peaks, deviations = pure_signals(samples, level, guide, steps=12)
     # Thick slices and resampling blur the edges. How far that strays from the first channel's
-    # fractions counts as noise, so that a poor channel has little say.
-    squares = np.square(samples - peaks @ shares)[level > 0]
-    deviations = np.maximum(deviations, np.sqrt(squares.mean()))
+    # fractions counts as noise, so that a poor channel has little say. Where a whole tissue
+    # strays one way, as thin sheets of fluid do, that counts again: it does not average out.
+    strays, shares = (samples - peaks @ shares)[level > 0], shares[:, level > 0]
+    leanings = shares @ strays / (shares.sum(axis=1) + 1)
+    deviations = np.maximum(deviations, np.sqrt(np.mean(strays**2) + np.max(leanings**2)))
     gaps = region.inside > covered
     clean.planes[0][gaps] = peaks @ fractions[:, gaps]
     return _Channel(

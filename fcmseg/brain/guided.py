@@ -6,14 +6,14 @@ import numpy as np
 
 from fcmseg.base.errors import MaskNeededError
 from fcmseg.base.image import Array, Mask, Scene
-from fcmseg.brain.atlas.anatomy import CAVITY, CORTEX, FLUID, VENTRICLES, WHITE, Level, load_atlas
+from fcmseg.brain.atlas.anatomy import CAVITY, CORTEX, FLUID, VENTRICLES, WHITE, Level
 from fcmseg.brain.cavity import Cavity, find_cavity
 from fcmseg.brain.channels import with_channels
 from fcmseg.brain.checks import check_depth, intracranial_volume, judge, orientation_notes
 from fcmseg.brain.coverage import blank_part, filled_part, without_ripples
 from fcmseg.brain.found import Brain
 from fcmseg.brain.guide import GM, Guide, GuidedClasses, pure_signals
-from fcmseg.brain.locate import Head, Sighting, find_head
+from fcmseg.brain.locate import Head, Sighting, find_heads
 from fcmseg.brain.scan import Cleaning, CleanScan, Region
 from fcmseg.brain.signal import background_of, unwrapped
 from fcmseg.brain.tissues import Tissues
@@ -21,7 +21,7 @@ from fcmseg.spatial.bias import SAMPLES
 from fcmseg.spatial.samples import Lattice, lattice
 
 # As shares of the cavity: what a mask may hold around it, and of signals that no tissue gives.
-_MOST_RIM, _MOST_ALIEN = 0.2, 0.02
+_MOST_RIM, _MOST_ALIEN = 0.05, 0.02
 _LEAST_SAMPLES = 100
 
 
@@ -48,14 +48,27 @@ def _masked_part(scene: Scene, mask: Mask, cleaning: Cleaning) -> Brain | None:
 
 
 def _in_first_channel(scene: Scene, cleaning: Cleaning) -> Brain:
-    image, atlas = scene.image, load_atlas()
+    image = scene.image
     spacing = image.spacing or (1.0,) * len(image.shape)
     scan = unwrapped(image.data[..., 0])
     background, filled = background_of(scan), filled_part(scene, scan)
     check_depth(filled, spacing)
-    seen = find_head(scan, filled, scene.exclude, spacing, background)
+    # A coil's dark middle looks like wide ventricles until the scan is cleaned, so both are tried.
+    brains, refusals = [], []
+    for seen in find_heads(scan, filled, scene.exclude, spacing, background):
+        try:
+            brains.append(_as_sighted(seen, scene, scan, filled, background, cleaning))
+        except MaskNeededError as refusal:
+            refusals.append(refusal)
+    if not brains:
+        raise refusals[0]
+    return max(brains, key=lambda brain: brain.quality["atlas_fit"])
 
-    crop = seen.head.crop
+
+def _as_sighted(
+    seen: Sighting, scene: Scene, scan: Array, filled: Mask, background: float, cleaning: Cleaning
+) -> Brain:
+    image, crop, atlas = scene.image, seen.head.crop, seen.head.atlas
     values = crop.take(scan)
     shown = _shown(scene, seen, values, crop.take(filled), background)
     inside = seen.near & shown
@@ -72,7 +85,7 @@ def _in_first_channel(scene: Scene, cleaning: Cleaning) -> Brain:
     level = clean.levelness * cavity.inside[grid.points] * (say > 0.5)
     peaks, deviations = pure_signals(clean.samples[:, 0], level, guide, steps=12)
     tissues = Tissues(peaks[:, None], deviations[:, None])
-    quality = judge(image, cavity, clean, tissues)
+    quality = judge(image, cavity, clean, tissues, seen.fit)
     notes = orientation_notes(image, cavity.fit.head)
     if image.unit == "mm" and not seen.stripped and scene.mask is None:
         hidden = False if scene.exclude is None else crop.take(scene.exclude) & seen.near

@@ -7,8 +7,8 @@ import numpy as np
 
 from fcmseg.base.image import Array, Image, Mask
 from fcmseg.base.parallel import blocks, map_blocks
-from fcmseg.brain.atlas.anatomy import CAVITY, PARTS, SUBSTANCES, Groups, Level, load_atlas
-from fcmseg.brain.atlas.pose import find_pose
+from fcmseg.brain.atlas.anatomy import CAVITY, PARTS, SUBSTANCES, Atlas, Groups, Level, load_atlas
+from fcmseg.brain.atlas.pose import Pose, find_poses
 from fcmseg.brain.atlas.reading import BLANK, UNSEEN, look_up, priors_at
 from fcmseg.brain.atlas.warp import Axes, Sample, Warp, fit_warp
 from fcmseg.brain.crop import Crop
@@ -31,6 +31,11 @@ class Head:
     crop: Crop
     axes: Axes
     warp: Warp
+    widening: int  # Of the atlas's ventricles, in mm.
+
+    @property
+    def atlas(self) -> Atlas:
+        return load_atlas(self.widening)
 
     def from_world(self, image: Image) -> Array:
         """The 3×3 matrix that turns the directions of the image's header into the atlas's."""
@@ -53,7 +58,7 @@ class Head:
         warp = self.warp
         for detail, stiffness, calls in rounds:
             warp = fit_warp(
-                warp.with_detail(detail), load_atlas().fine, PARTS, sample, stiffness, calls
+                warp.with_detail(detail), self.atlas.fine, PARTS, sample, stiffness, calls
             )
         return replace(self, warp=warp)
 
@@ -62,7 +67,7 @@ class Head:
     ) -> Array:
         """Look a table up at each voxel. `digest(columns, places)` makes `count` bytes of each."""
         out = np.empty((count, *bins.shape), np.uint8)
-        level, table = load_atlas().fine, np.ascontiguousarray(table, np.float32)
+        level, table = self.atlas.fine, np.ascontiguousarray(table, np.float32)
 
         def fill(slab: slice) -> None:
             places = self.warp.at([self.axes[0][slab], *self.axes[1:]]).reshape(3, -1)
@@ -78,15 +83,21 @@ class Sighting:
     head: Head
     near: Mask  # The voxels of the head's box that may be in the cavity, or just outside.
     stripped: bool
+    fit: float  # How well the atlas explains all of the scan, in nats a point.
 
 
-def find_head(
+def find_heads(
     scan: Array, filled: Mask, excluded: Mask | None, spacing: Sequence[float], background: float
-) -> Sighting:
-    atlas, crop = load_atlas(), Crop.around(filled, scan, spacing, _MARGIN)
+) -> list[Sighting]:
+    """One for each kind of head that a glance leaves open."""
+    crop = Crop.around(filled, scan, spacing, _MARGIN)
     hidden = None if excluded is None else crop.view(excluded)
     sample, solid = glance(crop.view(scan), crop.view(filled), hidden, crop.spacing, background)
-    warp = Warp.from_affine(find_pose(atlas, sample, solid), sample.axes)
+    return [_sighting(pose, sample, crop, filled) for pose in find_poses(sample, solid)]
+
+
+def _sighting(pose: Pose, sample: Sample, crop: Crop, filled: Mask) -> Sighting:
+    atlas, warp = load_atlas(pose.widening), Warp.from_affine(pose.affine, sample.axes)
 
     cavity, scalp = _priors(atlas.coarse, warp, sample, [CAVITY, ("fat", "soft tissue")])
     near = grown(cavity > 0.02, (1, 1, 1))
@@ -117,7 +128,7 @@ def find_head(
     for axis, (node, side) in enumerate(zip(nodes, box, strict=True)):
         near = near.take(node[side], axis)
     axes = [places[side] for places, side in zip(voxels, box, strict=True)]
-    return Sighting(Head(crop.within(box), axes, warp), near, stripped)
+    return Sighting(Head(crop.within(box), axes, warp, pose.widening), near, stripped, pose.fit)
 
 
 def _priors(level: Level, warp: Warp, sample: Sample, groups: Groups) -> Array:

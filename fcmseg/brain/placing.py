@@ -6,8 +6,7 @@ import numpy as np
 
 from fcmseg.base.image import Array, Image
 from fcmseg.base.parallel import blocks, map_blocks
-from fcmseg.brain.atlas.anatomy import load_atlas
-from fcmseg.brain.atlas.pose import find_pose
+from fcmseg.brain.atlas.pose import find_poses
 from fcmseg.brain.found import Brain
 from fcmseg.brain.glance import glance
 from fcmseg.brain.rigid import Volume, register
@@ -69,7 +68,7 @@ def _by_the_atlas(
     sample, solid = glance(
         moving.values, moving.values != background, None, moving.spacing.tolist(), background
     )
-    pose, own = find_pose(load_atlas(), sample, solid), head.warp.affine
+    pose, own = find_poses(sample, solid)[0].affine, head.warp.affine
     own[:, 3] += own[:, :3] @ [axis[0] for axis in head.axes]
     if np.linalg.det(pose[:, :3] @ stated[:3, :3] @ own[:, :3]) < 0:
         pose[0] *= -1

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fcmseg.base.image import Array
-from fcmseg.brain.atlas.anatomy import CLASSES, FLUID, GRAY, PARTS, STEM, WHITE, load_atlas
+from fcmseg.brain.atlas.anatomy import CLASSES, FLUID, GRAY, PARTS, STEM, WHITE
 from fcmseg.brain.atlas.reading import UNSEEN, class_odds, learn_signals
 from fcmseg.brain.blas import one_blas_thread
 from fcmseg.brain.cavity import BINS, Fit
@@ -38,27 +38,31 @@ NAMES = {
 # Where a voxel's tissue is not the one that the atlas expects, it joins the structure that borders
 # on the expected one. Whatever is left goes to its tissue's first.
 _BORDERS = {
-    "lateral ventricle": ("cerebral white matter", "caudate"),
+    "lateral ventricle": ("caudate",),
     "outer CSF": ("cerebral cortex", "cerebellar cortex", "brain stem"),
     "cerebral cortex": ("cerebral white matter",),
     "cerebellar cortex": ("cerebellar white matter", "fourth ventricle"),
     "cerebral white matter": ("cerebral cortex", "putamen", "caudate", "lateral ventricle"),
     "cerebellar white matter": ("cerebellar cortex",),
 }
-_BORROWED = 0.02
+_BORROWED, _NEAR_MM = 0.02, 8
 
 
 @one_blas_thread()
 def find_structures(fit: Fit, labels: Array, mirrored: bool) -> Array:
     """FreeSurfer's numbers for posed tissue labels. `mirrored`: the atlas's right is the left."""
-    level, tissues = load_atlas().fine, (FLUID, (*GRAY, *STEM, "choroid plexus"), WHITE)
+    level, tissues = fit.head.atlas.fine, (FLUID, (*GRAY, *STEM, "choroid plexus"), WHITE)
     odds = class_odds(learn_signals(fit.meetings, level.shares(PARTS)), PARTS)
     width = max(map(len, tissues))
     table = np.zeros((3, BINS, len(level.mixtures), width), np.float32)
     numbers = np.zeros((4, width, 2), np.uint8)
+    # Fluid in the cerebral white matter belongs to a ventricle only near one.
+    white, is_near = level.shares([WHITE[:1]])[:, 0], level.reaches < fit.head.widening + _NEAR_MM
+    deep_fluid = {"lateral ventricle": white * is_near, "outer CSF": white * ~is_near}
     for tissue, names in enumerate(tissues):
         for column, name in enumerate(names):
             own, beside = level.shares([(name,), _BORDERS.get(name, ())]).T
+            beside = beside + deep_fluid.get(name, 0)
             prior = own + _BORROWED * beside + 1e-5 * (column == 0)
             table[tissue, ..., column] = np.outer(odds[:, CLASSES.index(name)], prior)
             numbers[tissue + 1, column] = _FREESURFER[name][0][:: -1 if mirrored else 1]

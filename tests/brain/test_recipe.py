@@ -1,6 +1,7 @@
 """The default way, with the atlas. No hard case may be refused."""
 
 import pickle
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -77,6 +78,43 @@ def test_ventricles_that_outgrow_the_warp_stay_fluid(colin, contrast):
     result = colin.segment(colin.scan(contrast, fractions=fractions))
     assert np.mean(result.labels[wide] == 1) > 0.9
     assert colin.dice(result, np.where(wide, 1, colin.labels)) > 0.7
+
+
+@pytest.mark.parametrize("signals", [(580, 185, 158), (8, 73, 63), (22, 191, 238)])
+@pytest.mark.parametrize("millimeters", [14, 20])
+def test_huge_ventricles_in_a_stripped_scan_of_poor_contrast_keep_their_white_wall(
+    colin, signals, millimeters
+):
+    gap = 2 * ndimage.distance_transform_edt(~np.isin(colin.result.structures, (4, 43)))
+    fractions, wide, brain = colin.fractions.copy(), gap < millimeters, colin.depth > 2
+    fractions[wide] = 1, 0, 0
+    result = colin.segment(colin.scan(signals, noise=5, fractions=fractions) * brain)
+    assert colin.dice(result, np.where(wide, 1, colin.labels) * brain) > 0.72
+    assert np.mean(result.labels[brain] > 0) > 0.99
+
+
+def test_the_dark_middle_that_a_coil_leaves_is_no_ventricle(colin):
+    middle = ndimage.gaussian_filter(colin.ball((0, -20, 15), 45).astype(float), 12)
+    result = colin.segment(colin.scan((40, 386, 349), noise=4) * (1 - 0.7 * middle))
+    assert colin.dice(result) > 0.7
+    volumes = [np.isin(one.structures, (4, 43)).sum() for one in (result, colin.result)]
+    assert volumes[0] < 1.5 * volumes[1]
+
+
+def test_the_cortex_at_the_edge_of_a_tightly_stripped_t2_is_no_fluid(colin):
+    brain = ndimage.binary_fill_holes(ndimage.binary_closing(colin.labels > 1, iterations=2))
+    result = colin.segment(colin.scan("t2") * brain)
+    cortex = (colin.labels == 2) > ndimage.binary_erosion(brain)
+    assert np.mean(result.labels[cortex] == 2) > 0.75
+
+
+def test_a_bright_scalp_does_not_draw_the_cavity_into_the_skull(colin):
+    # As on a spin-echo T1: little contrast in the brain, and fat that outshines all else.
+    layers = [colin.inside, colin.gap < 6, colin.gap < 15]
+    clean = np.select(layers, [colin.fractions @ (160, 380, 430), 110, 900], 20)
+    noise = np.random.default_rng(0).normal(0, 12, clean.shape)
+    result = colin.segment(np.abs(ndimage.gaussian_filter(clean, 0.6) + noise))
+    assert colin.overlap(result.labels > 0, colin.inside) > 0.96
 
 
 @pytest.mark.parametrize("contrast", ["pd", "flair"])
@@ -184,6 +222,28 @@ def test_what_is_no_human_brain_is_refused_whatever_the_flags(colin, kind, contr
 
 
 @pytest.mark.parametrize(
+    ("radii", "signals"),
+    [
+        ((0.5, 0.8, 1), (120, 80, 30)),
+        ((0.35, 0.7, 0.9, 1), (30, 120, 80, 30)),
+        ((0.2, 0.72, 0.92, 1, 1.08, 1.18), (30, 120, 80, 30, 10, 150)),
+    ],
+)
+def test_nested_shells_are_no_brain(colin, radii, signals):
+    x, y, z = np.ogrid[-45:46, -54:55, -45:46]
+    radius = np.sqrt((x / 34) ** 2 + (y / 42) ** 2 + (z / 31) ** 2)
+    values = np.select([radius < one for one in radii], signals)
+    with pytest.raises(InputError, match="no human brain"):
+        colin.segment(values + np.random.default_rng(0).normal(0, 3, values.shape) * (values > 0))
+
+
+def test_smooth_noise_that_fills_its_volume_has_no_outline(colin):
+    blobs = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=colin.head.shape), 3)
+    with pytest.raises(InputError, match="outline of neither"):
+        colin.segment(100 + 20 * blobs / blobs.std())
+
+
+@pytest.mark.parametrize(
     ("value", "mask", "message"), [(0, False, "zero"), (5, True, "one value 5")]
 )
 def test_an_empty_scan_is_refused(colin, value, mask, message):
@@ -216,6 +276,13 @@ def test_a_model_serves_scans_of_another_scale_but_not_of_another_contrast(colin
     assert colin.dice(result) > 0.99
     with pytest.raises(InputError, match="contrast differs"):
         colin.segment(colin.scan("flair"), model=colin.result.model)
+
+
+def test_a_model_that_knew_no_atlas_gets_it_for_a_whole_head(colin):
+    stored = Path(__file__).parents[1] / "stored" / "format-1" / "brain.json"
+    result = colin.segment(colin.head, model=stored)
+    assert colin.dice(result) > 0.9
+    assert any("fitted without the atlas" in note for note in result.summary["notes"])
 
 
 def test_other_counts_of_classes_are_numbered_within_the_cavity(colin):

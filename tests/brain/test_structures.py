@@ -40,6 +40,12 @@ def test_left_is_the_subjects_left_however_the_scan_is_stored(colin, pose):
     assert np.sum(structures == 10) == np.sum(colin.result.structures == 10)
 
 
+def test_fluid_in_the_white_matter_far_from_a_ventricle_is_not_part_of_it(colin):
+    hole = colin.ball((32, 36, 12), 4)
+    result = colin.segment(np.where(hole, colin.result.centers[0, 0], colin.head))
+    assert np.mean(result.structures[hole] == 24) > 0.7
+
+
 def test_the_table_has_each_structures_volume(colin, tmp_path):
     colin.result.save(tmp_path, maps="structures")
     with (tmp_path / "structures.tsv").open() as file:

@@ -1,7 +1,7 @@
 """What the atlas knows: its classes, and how likely each is at each place of an average head."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from pathlib import Path
 
@@ -22,6 +22,11 @@ WHITE = ("cerebral white matter", "cerebellar white matter", *STEM)
 CAVITY = (*FLUID, *GRAY, *WHITE)
 TISSUE_GROUPS = (FLUID, GRAY, WHITE)
 CLASSES = (*AROUND, *CAVITY)
+CEREBRUM = ("cerebral white matter", "cerebral cortex", *NUCLEI)
+
+# No warp reaches the ventricles of hydrocephalus, so the atlas also comes with wider ones.
+WIDENINGS_MM = (5, 10, 15, 20)
+_RAMP_MM, _WALL_MM, _SUREST = 2.0, 4.0, 0.95
 
 Groups = Sequence[Sequence[str]]
 
@@ -32,6 +37,7 @@ def alone(names: Sequence[str]) -> Groups:
 
 # Classes in one group share one signal. Left free, a ventricle could settle on anything bright.
 SUBSTANCES: Groups = (*alone(AROUND), *TISSUE_GROUPS)
+BARE: Groups = (AROUND, *TISSUE_GROUPS)  # Around a stripped brain, everything is blank.
 PARTS: Groups = (
     *alone((*AROUND, "outer CSF", "choroid plexus", "putamen", "thalamus", "pallidum")),
     VENTRICLES,
@@ -54,12 +60,31 @@ class Level:
 
     codes: Array  # uint16
     mixtures: Array  # (codes, classes)
+    reaches: Array  # For each code, its distance from the lateral ventricles.
     origin: Array
     spacing: Array
 
     def shares(self, groups: Groups) -> Array:
         """Each group's probability under each code, shaped `(codes, groups)`."""
         return self.mixtures @ membership(groups)
+
+    def widened(self, millimeters: float, fluid: float = _SUREST) -> "Level":
+        """The level in which the lateral ventricles have taken the cerebrum around them.
+
+        The share `fluid` of what they take is theirs. The rest, and a wall around it, is white.
+        """
+        if not millimeters:
+            return self
+        walls = _WALL_MM * membership([("cerebral cortex",)]).T
+        beyond = self.reaches[:, None] - np.float32(millimeters)
+        inner, outer = (
+            self.mixtures * membership([CEREBRUM]).T / (1 + np.exp(way / _RAMP_MM))
+            for way in (beyond, beyond - walls)
+        )
+        mixtures, within = self.mixtures - outer, fluid * inner.sum(axis=1)
+        mixtures[:, CLASSES.index("lateral ventricle")] += within
+        mixtures[:, CLASSES.index("cerebral white matter")] += outer.sum(axis=1) - within
+        return replace(self, mixtures=mixtures)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +102,14 @@ def membership(groups: Groups) -> Array:
 
 
 @cache
-def load_atlas() -> Atlas:
+def load_atlas(widening: int) -> Atlas:
+    """The atlas, with ventricles that are so many mm wider than usual."""
+    if widening:
+        usual = load_atlas(0)
+        return Atlas(*(getattr(usual, level.name).widened(widening) for level in fields(Atlas)))
     with np.load(FILE) as stored:
-        fields = ("codes", "mixtures", "origin", "spacing")
-        levels = ("coarse", "medium", "fine")
-        return Atlas(*(Level(*(stored[f"{level}_{f}"] for f in fields)) for level in levels))
+        parts = (
+            [stored[f"{level.name}_{part.name}"] for part in fields(Level)]
+            for level in fields(Atlas)
+        )
+        return Atlas(*(Level(*arrays) for arrays in parts))
