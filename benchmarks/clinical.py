@@ -1,8 +1,10 @@
 """Real scans with default options. `head01` and `head03` are whole heads of two people with MS, in
-slices of 3 to 4 mm; `ms07` and `ms19` are stripped. SAMSEG is quoted from others of those sets.
+slices of 3 to 4 mm; `ms07` and `ms19` are stripped. SAMSEG is quoted from one run on the scan
+that the row names or, with *, on other people of those sets.
 
-The reference masks are the data set's own. That of `head03` cuts through the frontal and occipital
-lobes, so the share of it that fcmseg's mask covers is given too.
+The reference masks are the data set's own, and are loose. That of `head01` holds bone and sinuses.
+That of `head03` leaves out about 170 ml of GM and WM, so the share of it that fcmseg's mask covers
+is given too. Wider ventricles are painted over the scan, and over its own labels.
 """
 
 from collections.abc import Iterator
@@ -11,6 +13,7 @@ from typing import Any
 
 import nibabel
 import numpy as np
+from scipy import ndimage
 
 import fcmseg
 from benchmarks.harness import Bench, Row
@@ -18,6 +21,9 @@ from benchmarks.heads import tools_of
 from fcmseg.base.image import Array
 
 TITLE = "Clinical scans"
+
+_SAMSEG_MASKS = {"head01": "0.947 on the second T2", "head03": "0.865 on the T1"}
+_SAMSEG_AGREEMENT = {"ms19_flair": "0.761", "ms07_flair": "0.83*", "ms07_t2": "0.83*"}
 
 
 def measure(bench: Bench) -> Iterator[Row]:
@@ -27,6 +33,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     for person, least in (("ms07", 0.35), ("ms19", 0.75)):
         yield from _contrasts(tools, folder, person)
         yield _lesions(tools, folder, person, least)
+    yield from (_wide_ventricles(tools, folder, contrast) for contrast in ("t1", "t2", "flair"))
     yield _channels(tools, folder)
     healthy = [*(bench.data / "mri").glob("*_t1_head.nii.gz"), folder / "forrest_t1_dicom.zip"]
     most = max(fcmseg.segment(path).summary["quality"]["lesion_volume_ml"] for path in healthy)
@@ -48,10 +55,10 @@ def _whole_heads(tools: dict[str, Any], folder: Path, person: str) -> Iterator[R
         volumes.append(sum(tissue["volume_ml"] for tissue in result.summary["classes"][1:]))
     case, span = f"`{person}`, {len(dice)} scans: mask Dice", f"{min(dice):.3f}–{max(dice):.3f}"
     cover = f"covers ≥ {min(covered):.1%}"
-    yield Row(case, span, "SAMSEG 0.954–0.960", cover, "≥ 0.95", min(dice) >= 0.95)
+    yield Row(case, span, f"SAMSEG {_SAMSEG_MASKS[person]}", cover, "≥ 0.95", min(dice) >= 0.95)
     spread = np.ptp(volumes) / np.mean(volumes)
     yield Row(
-        "The range of their GM + WM", f"{spread:.1%}", "SAMSEG 5.2%", "", "≤ 5%", spread <= 0.05
+        "The range of their GM + WM", f"{spread:.1%}", "SAMSEG 5.2%*", "", "≤ 5%", spread <= 0.05
     )
 
 
@@ -59,10 +66,9 @@ def _contrasts(tools: dict[str, Any], folder: Path, person: str) -> Iterator[Row
     t1 = fcmseg.segment(folder / f"{person}_t1.nii.gz").labels
     for contrast, least in (("t2", 0.83), ("flair", 0.83), ("t1gd", 0.88)):
         labels = fcmseg.segment(folder / f"{person}_{contrast}.nii.gz").labels
-        dice, peer = (
-            tools["tissue_dice"](labels, t1)[1:].mean(),
-            "SAMSEG 0.83" * (contrast != "t1gd"),
-        )
+        dice = tools["tissue_dice"](labels, t1)[1:].mean()
+        theirs = _SAMSEG_AGREEMENT.get(f"{person}_{contrast}")
+        peer = f"SAMSEG {theirs}" if theirs else ""
         case = f"`{person}_{contrast}` against the T1: GM and WM Dice"
         yield Row(case, f"{dice:.3f}", peer, "", f"≥ {least}", dice >= least)
 
@@ -75,6 +81,20 @@ def _lesions(tools: dict[str, Any], folder: Path, person: str, least: float) -> 
     return Row(
         "Its lesions from T1 + FLAIR: Dice", f"{dice:.2f}", "", volumes, f"≥ {least}", dice >= least
     )
+
+
+def _wide_ventricles(tools: dict[str, Any], folder: Path, contrast: str) -> Row:
+    scan: Any = nibabel.load(folder / f"ms19_{contrast}.nii.gz")
+    usual, scores = fcmseg.segment(scan), []
+    gap = ndimage.distance_transform_edt(~np.isin(usual.structures, (4, 43)))
+    fluid = usual.centers[0, 0] * np.random.default_rng(0).normal(1, 0.05, gap.shape)
+    for millimeters in (8, 14):
+        wide = (gap < millimeters) & (usual.labels > 0)
+        painted = nibabel.Nifti1Image(np.where(wide, fluid, scan.get_fdata()), scan.affine)
+        dice = tools["tissue_dice"](fcmseg.segment(painted).labels, np.where(wide, 1, usual.labels))
+        scores.append(dice[1:].min())
+    case = f"`ms19_{contrast}` with ventricles 8 / 14 mm wider: the lower of GM's and WM's Dice"
+    return Row(case, " / ".join(f"{one:.2f}" for one in scores))
 
 
 def _channels(tools: dict[str, Any], folder: Path) -> Row:

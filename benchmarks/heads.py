@@ -1,9 +1,9 @@
 """The scans come from `simulate_head.py`, and get an atlas that was built without their four heads.
 Dice is the mean over CSF, GM and WM.
 
-SAMSEG 0.4a0 takes minutes a scan, so its figures are quoted from one run, with its labels pooled as
-the simulator pools them. Those marked * are from four other heads of the same source. Its atlas
-was probably built from these people, which flatters it. Real heads are harder than all of these.
+SAMSEG 0.4a0 takes minutes a scan, so its figures are quoted from one run on the same scans, with
+its labels pooled as the simulator pools them. For structures that was one of the four heads. Its
+atlas was probably built from these people, which flatters it. Real heads are harder than all these.
 """
 
 import runpy
@@ -28,15 +28,15 @@ from fcmseg.brain.atlas import anatomy
 TITLE = "Simulated heads"
 
 _HEADS = ("03", "07", "12", "17")
-# The case, its head, the simulator's options, SAMSEG's Dice, and whether that is of another head.
-_CASES: list[tuple[str, str, dict[str, Any], float, bool]] = [
-    ("T1", "07", {}, 0.925, False),
-    ("T1, noise 8, bias 50, tilt 25", "12", {"noise": 8, "bias": 50, "tilt": 25}, 0.897, False),
-    ("T2", "03", {"contrast": "t2"}, 0.938, True),
-    ("PD, tilt 20", "17", {"contrast": "pd", "tilt": 20}, 0.808, True),
-    ("FLAIR, 5 mm slices", "07", {"contrast": "flair", "slices": 5}, 0.792, False),
-    ("MP2RAGE", "12", {"contrast": "mp2rage"}, 0.936, True),
-    ("Infant", "03", {"contrast": "infant"}, 0.882, True),
+# The case, its head, the simulator's options, and SAMSEG's Dice for tissues and the mask.
+_CASES: list[tuple[str, str, dict[str, Any], float, float]] = [
+    ("T1", "07", {}, 0.925, 0.976),
+    ("T1, noise 8, bias 50, tilt 25", "12", {"noise": 8, "bias": 50, "tilt": 25}, 0.897, 0.967),
+    ("T2", "03", {"contrast": "t2"}, 0.905, 0.995),
+    ("PD, tilt 20", "17", {"contrast": "pd", "tilt": 20}, 0.788, 0.991),
+    ("FLAIR, 5 mm slices", "07", {"contrast": "flair", "slices": 5}, 0.792, 0.968),
+    ("MP2RAGE", "12", {"contrast": "mp2rage"}, 0.948, 0.983),
+    ("Infant", "03", {"contrast": "infant"}, 0.883, 0.981),
 ]
 _FURTHER = {"cerebral cortex": (3, 42), "cerebral white matter": (2, 41), "accumbens": (26, 58)}
 
@@ -69,16 +69,18 @@ def measure(bench: Bench) -> Iterator[Row]:
 
 
 def _tissues(tools: dict[str, Any], simulate: Callable[..., Any]) -> Iterator[Row]:
-    for case, head, options, theirs, elsewhere in _CASES:
+    for case, head, options, theirs, their_mask in _CASES:
         scan, truth, _ = simulate(head, **options)
         labels = fcmseg.segment(scan).labels
         ours, mask = (
             tools["tissue_dice"](labels, truth).mean(),
             tools["overlap"](labels > 0, truth > 0),
         )
-        peer, gain = f"SAMSEG {theirs:.3f}{'*' * elsewhere}", ours - theirs
+        peer, gain = f"SAMSEG {theirs:.3f}", ours - theirs
         yield Row(f"{case}: Dice", f"{ours:.3f}", peer, f"{gain:+.3f}", "≥ +0.01", gain >= 0.01)
-        yield Row("Its mask", f"{mask:.3f}", "", "", "≥ 0.975", mask >= 0.975)
+        yield Row(
+            "Its mask", f"{mask:.3f}", f"SAMSEG {their_mask:.3f}", "", "≥ 0.975", mask >= 0.975
+        )
 
 
 def _structures(tools: dict[str, Any], simulate: Callable[..., Any]) -> Iterator[Row]:
@@ -95,10 +97,10 @@ def _structures(tools: dict[str, Any], simulate: Callable[..., Any]) -> Iterator
             ]
     t1, t2 = scores.mean(axis=1)
     scored = len(tools["STRUCTURES"])
-    for name, own, theirs in (("T1", t1, 0.890), ("T2", t2, 0.901)):
+    for name, own, theirs in (("T1", t1, 0.863), ("T2", t2, 0.870)):
         mean = own[:scored].mean()
         case = f"Structures on {name}, four heads: mean Dice of the first {scored} below"
-        yield Row(case, f"{mean:.3f}", f"SAMSEG {theirs:.3f}*", "", "≥ 0.89", mean >= 0.89)
+        yield Row(case, f"{mean:.3f}", f"SAMSEG {theirs:.3f}", "", "≥ 0.89", mean >= 0.89)
     for name, one, other in zip(numbers, t1, t2, strict=True):
         yield Row(f"{name.capitalize()}, T1 / T2", f"{one:.2f} / {other:.2f}")
 

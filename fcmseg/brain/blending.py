@@ -15,6 +15,7 @@ _ATLAS_WEIGHTS = (0.3, 0.55), (0.7, 2.0)  # Of the priors, by how far GM and WM 
 _PARTS_SAY, _FAINT_SAY, _EDGE_SAY = 0.2, 0.7, 0.75
 _BONE_AT_EDGE = (0.02, 0.06)  # With less of its edge dark, stripping has left no bone to mix with.
 _PLAINLY_FLUID = 0.9
+_MOST_BRIGHT, _SOME_FLUID = 0.05, 0.2 * 255  # The first is a share of the outer CSF.
 _NO_GRAY, _SOME_VENTRICLE = 0.2 * 255, 0.02 * 255
 
 
@@ -36,6 +37,8 @@ def unmix_with_atlas(
     if not tissues.fluid_is_faint(scan.noise):
         open_to_doubt = inside & (fractions[0] < _PLAINLY_FLUID)
     _lean_on_parts(fractions, scan, tissues, cavity, open_to_doubt)
+    if not doubt:
+        _overrule_noise(fractions, scan, tissues, cavity)
     _unmix_rim(fractions, scan, tissues, cavity)
     some = np.flatnonzero((cavity.nuclei > 0) & open_to_doubt)
     overrule(fractions, some, np.outer([0, 1 / 255, 0], cavity.nuclei.ravel()[some]))
@@ -78,6 +81,17 @@ def _blend(fractions: Array, says: Array, fluid: Array, white: Array) -> None:
         fractions[0, i] += share * (csf - fractions[0, i])
         fractions[1, i] += share * (one - csf - wm - fractions[1, i])
         fractions[2, i] += share * (wm - fractions[2, i])
+
+
+def _overrule_noise(fractions: Array, scan: CleanScan, tissues: Tissues, cavity: Cavity) -> None:
+    """A thin rim of bone under a mask passes for CSF. On an MP2RAGE it is noise of any signal."""
+    at = scan.region.grid.points
+    is_outer = scan.region.inside[at] & (cavity.priors[0][at] - cavity.ventricles[at] > 127)
+    fluid = scan.samples[is_outer, 0]
+    brightest = tissues.peaks[:, 0].max() + 2 * tissues.deviations[2, 0]
+    if np.count_nonzero(fluid > brightest) > _MOST_BRIGHT * len(fluid):
+        says = (cavity.priors[0] > _SOME_FLUID) * scan.region.inside * np.uint8(255)
+        _blend(fractions.reshape(3, -1), says.ravel(), cavity.fluid.ravel(), cavity.white.ravel())
 
 
 def _unmix_rim(fractions: Array, scan: CleanScan, tissues: Tissues, cavity: Cavity) -> None:

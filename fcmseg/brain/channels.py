@@ -119,7 +119,7 @@ def _channel(
     # strays one way, as thin sheets of fluid do, that counts again: it does not average out.
     strays, shares = (samples - peaks @ shares)[level > 0], shares[:, level > 0]
     leanings = shares @ strays / (shares.sum(axis=1) + 1)
-    deviations = np.maximum(deviations, np.sqrt(np.mean(strays**2) + np.max(leanings**2)))
+    deviations = np.maximum(deviations, np.sqrt(np.mean(strays**2) + np.mean(leanings**2)))
     gaps = region.inside > covered
     clean.planes[0][gaps] = peaks @ fractions[:, gaps]
     return _Channel(

@@ -21,7 +21,7 @@ from fcmseg.spatial.bias import SAMPLES
 from fcmseg.spatial.samples import Lattice, lattice
 
 # As shares of the cavity: what a mask may hold around it, and of signals that no tissue gives.
-_MOST_RIM, _MOST_ALIEN = 0.05, 0.02
+_MOST_RIM, _MOST_ALIEN = 0.08, 0.02
 _LEAST_SAMPLES = 100
 
 
@@ -53,16 +53,16 @@ def _in_first_channel(scene: Scene, cleaning: Cleaning) -> Brain:
     scan = unwrapped(image.data[..., 0])
     background, filled = background_of(scan), filled_part(scene, scan)
     check_depth(filled, spacing)
-    # A coil's dark middle looks like wide ventricles until the scan is cleaned, so both are tried.
     brains, refusals = [], []
-    for seen in find_heads(scan, filled, scene.exclude, spacing, background):
-        try:
-            brains.append(_as_sighted(seen, scene, scan, filled, background, cleaning))
-        except MaskNeededError as refusal:
-            refusals.append(refusal)
-    if not brains:
-        raise refusals[0]
-    return max(brains, key=lambda brain: brain.quality["atlas_fit"])
+    for sightings in find_heads(scan, filled, scene.exclude, spacing, background):
+        for seen in sightings:  # Until it is cleaned, a coil's dark middle is like wide ventricles.
+            try:
+                brains.append(_as_sighted(seen, scene, scan, filled, background, cleaning))
+            except MaskNeededError as refusal:
+                refusals.append(refusal)
+        if brains:
+            return max(brains, key=lambda brain: brain.quality["atlas_fit"])
+    raise refusals[0]
 
 
 def _as_sighted(

@@ -1,6 +1,6 @@
 """Lay the atlas over a scan: first over a glance at all of it, then over the cleaned brain."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -83,17 +83,18 @@ class Sighting:
     head: Head
     near: Mask  # The voxels of the head's box that may be in the cavity, or just outside.
     stripped: bool
-    fit: float  # How well the atlas explains all of the scan, in nats a point.
+    fit: float  # How well the unbent atlas explains the scan, in nats a point.
 
 
 def find_heads(
     scan: Array, filled: Mask, excluded: Mask | None, spacing: Sequence[float], background: float
-) -> list[Sighting]:
-    """One for each kind of head that a glance leaves open."""
+) -> Iterator[list[Sighting]]:
+    """Those that a glance cannot choose between, and then, if asked, a less likely lot."""
     crop = Crop.around(filled, scan, spacing, _MARGIN)
     hidden = None if excluded is None else crop.view(excluded)
     sample, solid = glance(crop.view(scan), crop.view(filled), hidden, crop.spacing, background)
-    return [_sighting(pose, sample, crop, filled) for pose in find_poses(sample, solid)]
+    for poses in find_poses(sample, solid):
+        yield [_sighting(pose, sample, crop, filled) for pose in poses]
 
 
 def _sighting(pose: Pose, sample: Sample, crop: Crop, filled: Mask) -> Sighting:
@@ -128,7 +129,7 @@ def _sighting(pose: Pose, sample: Sample, crop: Crop, filled: Mask) -> Sighting:
     for axis, (node, side) in enumerate(zip(nodes, box, strict=True)):
         near = near.take(node[side], axis)
     axes = [places[side] for places, side in zip(voxels, box, strict=True)]
-    return Sighting(Head(crop.within(box), axes, warp, pose.widening), near, stripped, pose.fit)
+    return Sighting(Head(crop.within(box), axes, warp, pose.widening), near, stripped, pose.merit)
 
 
 def _priors(level: Level, warp: Warp, sample: Sample, groups: Groups) -> Array:

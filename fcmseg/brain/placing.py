@@ -68,7 +68,7 @@ def _by_the_atlas(
     sample, solid = glance(
         moving.values, moving.values != background, None, moving.spacing.tolist(), background
     )
-    pose, own = find_poses(sample, solid)[0].affine, head.warp.affine
+    pose, own = next(find_poses(sample, solid))[0].affine, head.warp.affine
     own[:, 3] += own[:, :3] @ [axis[0] for axis in head.axes]
     if np.linalg.det(pose[:, :3] @ stated[:3, :3] @ own[:, :3]) < 0:
         pose[0] *= -1

@@ -193,6 +193,13 @@ def test_bone_and_scalp_under_a_loose_mask_get_no_label(colin, contrast, millime
     assert "bone or scalp" in result.summary["notes"][0]
 
 
+def test_the_noisy_bone_of_an_mp2rage_under_a_slightly_loose_mask_is_no_tissue(colin):
+    noise = np.random.default_rng(1).uniform(0, 2000, colin.head.shape)
+    values = np.where(colin.inside, colin.scan((12, 95, 180)), noise)
+    result = colin.segment(values, mask=colin.nifti(colin.gap <= 4))
+    assert np.mean(result.labels[(colin.gap > 0) & (colin.gap <= 4)] > 1) < 0.1
+
+
 def test_a_mask_around_a_small_part_is_fitted_with_the_whole_head(colin):
     part = colin.ball((25, -60, -30), 25)
     result = colin.segment(colin.head, mask=colin.nifti(part))

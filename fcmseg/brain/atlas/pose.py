@@ -1,6 +1,6 @@
 """Find how a head lies in a scan, from its content alone: headers are too often wrong."""
 
-import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
@@ -10,6 +10,7 @@ from fcmseg.base.image import Array, Mask
 from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.brain.atlas.anatomy import (
     BARE,
+    CAVITY,
     GRAY,
     SUBSTANCES,
     WHITE,
@@ -19,6 +20,7 @@ from fcmseg.brain.atlas.anatomy import (
     load_atlas,
 )
 from fcmseg.brain.atlas.reading import (
+    BLANK,
     UNSEEN,
     fit_table,
     fits_and_slopes,
@@ -26,23 +28,22 @@ from fcmseg.brain.atlas.reading import (
     learn_signals,
     tally,
 )
+from fcmseg.brain.atlas.starts import starts_for
 from fcmseg.brain.atlas.warp import Sample
 
-# The middle one of the three extents, and the height of the top, of the atlas's brain and head.
-_SIZES_MM = ((142, 68), (190, 82))
-_SLAB, _SHIFTS_MM = 0.65, (-45.0, -22.0, 22.0, 45.0)
-_PITCHES = (-0.3, 0.3)
 # The share of the starts that go on, their points and steps, and how unevenly they may stretch.
-_ROUNDS = {1: (1000, 4, 0.01), 1 / 12: (2500, 8, 0.02), 1 / 72: (8000, 8, 0.04)}
+_ROUNDS = ((1, (1000, 4, 0.01)), (1 / 12, (2500, 8, 0.02)), (1 / 72, (8000, 8, 0.04)))
 _SIZING, _FINAL = (8000, 6, 0.05), (20_000, 4, 0.05)
 _INDEPENDENT = 400  # Neighbors err alike, so any number of points count as this many.
 _ZOOM_STEP = 0.08
 _BOLDNESS = 2.0  # Far from the best pose, slopes differ more than the fit curves.
 _MANY = 2500
-# In nats a point: the price of a signal of its own and of wider ventricles, and when to give up.
-_PER_GROUP, _PER_MM, _HOPELESS, _WORSE = 0.003, 0.002, 0.12, 0.03
+# In nats a point: the price of wider ventricles, and when to give up.
+_PER_MM, _HOPELESS, _WORSE = 0.002, 0.12, 0.03
 _LARGE_HEADS = (0.85, 0.9), (0.05, 0)  # By zoom, the price of being larger than adults are.
-_BRIGHT_BONE = 0.2
+_LEAD = 0.03  # That a bare brain needs: a loose mask holds some skull, which it would take for CSF.
+_MISPLACED = 0.2  # The price if all bone were bright, or all fluid as dark as bone.
+_MARKS, _SAME_MM = np.array([[50, 0, 0], [0, 60, -60], [0, 0, 40]]), 8
 _MERIT = attrgetter("merit")
 _TOGETHER = 24_000  # Points times poses, in one block.
 
@@ -54,19 +55,32 @@ class Pose:
     affines: Array  # From the sample's axes to the atlas, shaped (places, 3, 4).
     groups: Groups  # The classes that share a signal.
     widening: int = 0  # Of the atlas's ventricles.
-    fit: float = 0  # In nats a point, over all of the scan.
-    merit: float = 0
+    # In nats a point: how well it fits all of the scan, less its prices, and how well the brain.
+    overall: float = 0
+    within: float = 0
+
+    @property
+    def merit(self) -> float:
+        """The scalp and the air outnumber the brain, but say less of the pose."""
+        return self.overall + self.within
 
     @property
     def affine(self) -> Array:
         return self.affines[0]
 
     def best(self, count: float) -> "Pose":
-        return replace(self, affines=self.affines[: round(count)])
+        """So many places, without those that have met a better one."""
+        some = self.affines[: 4 * round(count)]
+        marks = np.linalg.solve(some[..., :3], _MARKS - some[..., 3:]).reshape(len(some), -1)
+        gaps = np.abs(marks[:, None] - marks).max(axis=2) * np.abs(some[0, :, :3]).max()
+        is_new = ~np.tril(gaps < _SAME_MM, -1).any(axis=1)
+        return replace(self, affines=some[is_new][: round(count)])
 
 
-def find_poses(sample: Sample, solid: Mask) -> list[Pose]:
-    """Where the usual atlas explains the sample best, and then a widened one, if it does better.
+def find_poses(sample: Sample, solid: Mask) -> Iterator[list[Pose]]:
+    """Where the atlas explains the sample best, with a skull or bare: the likelier way first.
+
+    Each time the usual atlas is followed by a widened one, if that does better.
 
     Many starts are tried briefly, and ever fewer for longer. The atlas is symmetric, so a mirrored
     scan needs no starts of its own. `solid` tells the points that are not air.
@@ -85,78 +99,57 @@ def find_poses(sample: Sample, solid: Mask) -> list[Pose]:
             blocks(len(pose.affines), max(_TOGETHER // count, 1)),
         )
         affines, fits = map(np.concatenate, zip(*parts, strict=True))
-        merits = fits - _PER_GROUP * len(pose.groups) - _PER_MM * pose.widening
-        merits -= np.interp(np.cbrt(abs(np.linalg.det(affines[..., :3]))), *_LARGE_HEADS)
-        if count >= _MANY:  # The scalp and the air outnumber the brain, but say less of the pose.
+        zooms = np.cbrt(abs(np.linalg.det(affines[..., :3])))
+        overall = fits - _PER_MM * pose.widening - np.interp(zooms, *_LARGE_HEADS)
+        within = np.zeros(len(fits))
+        if count >= _MANY:
             counts = tally(level, affines.astype(np.float32) @ rows, bins, sample.count)
-            merits += [information(level, one) for one in counts]
-            merits -= _BRIGHT_BONE * _bright_bone(counts, shares, pose.groups)
-        ranks = np.argsort(-merits, kind="stable")
-        return replace(pose, affines=affines[ranks], fit=fits[ranks[0]], merit=merits[ranks[0]])
+            within[:] = [information(level, one) for one in counts]
+            misplaced = _dark_fluid if pose.groups is BARE else _bright_bone
+            overall -= _MISPLACED * misplaced(level, counts)
+        ranks = np.argsort(-overall - within, kind="stable")
+        return Pose(affines[ranks], pose.groups, pose.widening, overall[ranks[0]], within[ranks[0]])
 
     # Given a skull, the atlas would shrink until that explained the cortex of a stripped brain.
-    starts, centered = _starts(points[:, solid])
+    starts, centered = starts_for(points[:, solid])
     kinds = [Pose(starts, SUBSTANCES), Pose(starts[centered], BARE)]
-    for share, effort in _ROUNDS.items():
+    for share, effort in _ROUNDS:
         kinds = [improved(kind.best(share * len(starts)), "coarse", *effort) for kind in kinds]
         kinds = [kind for kind in kinds if kind.merit > max(map(_MERIT, kinds)) - _HOPELESS]
-    usual = best = max((improved(_resized(kind), "medium", *_SIZING) for kind in kinds), key=_MERIT)
-    for widening in WIDENINGS_MM:
-        wider = improved(replace(usual.best(1), widening=widening), "medium", *_SIZING)
-        if wider.merit < usual.merit - _WORSE:
-            break
-        best = max(best, wider, key=_MERIT)
-    return [improved(pose.best(1), "medium", *_FINAL) for pose in dict.fromkeys([usual, best])]
+    sized = [improved(_resized(kind, kinds[-1]), "medium", *_SIZING) for kind in kinds]
+    for usual in sorted(sized, key=lambda kind: _LEAD * (kind.groups is BARE) - kind.merit):
+        best = usual
+        for widening in WIDENINGS_MM:
+            wider = improved(replace(usual.best(1), widening=widening), "medium", *_SIZING)
+            if wider.merit < usual.merit - _WORSE:
+                break
+            best = max(best, wider, key=_MERIT)
+        yield [improved(pose.best(1), "medium", *_FINAL) for pose in dict.fromkeys([usual, best])]
 
 
-def _bright_bone(counts: Array, shares: Array, groups: Groups) -> Array | float:
+def _bright_bone(level: Level, counts: Array) -> Array:
     """The share of the bone that is brighter than most of the brain, for each pose's counts.
 
     Bone is dark in any contrast. Without that, it may settle on the scalp and CSF on the skull.
     """
-    if ("bone",) not in groups:
-        return 0
     overall = counts.sum(axis=2) / counts.sum(axis=(1, 2))[:, None]
-    histograms = learn_signals(counts, shares) * overall[..., None]
-    is_bright = histograms[..., [groups.index(GRAY), groups.index(WHITE)]].sum(2).cumsum(1) >= 1
-    return (histograms[..., groups.index(("bone",))] * is_bright).sum(axis=1)
+    histograms = learn_signals(counts, level.shares(SUBSTANCES)) * overall[..., None]
+    gray, white, bone = (histograms[..., SUBSTANCES.index(g)] for g in (GRAY, WHITE, ("bone",)))
+    return (bone * ((gray + white).cumsum(axis=1) >= 1)).sum(axis=1)
 
 
-def _resized(pose: Pose) -> Pose:
-    """The two best places, and the first in other sizes: a layer can settle on the next one."""
-    others = [pose.affine * zoom for zoom in (0.93, 1.07)]
-    return replace(pose, affines=np.array([*pose.affines[:2], *others]))
+def _dark_fluid(level: Level, counts: Array) -> Array:
+    """The share of the outer CSF that is darker than all within it, as bone under a mask is."""
+    outer, cavity = level.shares([("outer CSF",), CAVITY]).T
+    rim, deep = counts[:, BLANK + 1 :] @ outer, counts[:, BLANK + 1 :] @ (cavity - outer > 0.97)
+    is_darker = deep.cumsum(axis=1) < 0.005 * deep.sum(axis=1, keepdims=True)
+    return (rim * is_darker).sum(axis=1) / (rim.sum(axis=1) + 1e-6)
 
 
-def _starts(solid: Array) -> tuple[Array, Mask]:
-    """Each way to lay the axes on the atlas's, nodding either way, as a brain and as a head.
-
-    Also which of them suit a stripped brain, whose middle is known.
-    """
-    solid = solid[:, :: 1 + solid.shape[1] // 3000].astype(float)
-    low, high = np.quantile(solid, [0.002, 0.998], axis=1)
-    extents = np.maximum(high - low, 1e-6)
-    sizes = [(extent / np.median(extents), top) for extent, top in _SIZES_MM]
-    shifts: tuple[float, ...] = ()
-    if extents.min() < _SLAB * np.median(extents):  # It may be from anywhere, and hides its size.
-        sizes, shifts = [*sizes, (1.0, _SIZES_MM[1][1])], _SHIFTS_MM
-    found, centered = [], []
-    for order, signs, pitch in itertools.product(
-        itertools.permutations(range(3)), itertools.product((1, -1), repeat=2), _PITCHES
-    ):
-        cos, sin = np.cos(pitch), np.sin(pitch)
-        turn = np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]])
-        turn = turn @ (np.eye(3)[list(order)] * np.array([1, *signs])[:, None])
-        turned = turn @ solid
-        summit, middle = turned[2].max(), turned.mean(axis=1)
-        for zoom, top in sizes:
-            # A head on a neck is hung from its top, which may also be a cut through the brain.
-            crown = turned[:2, turned[2] > summit - 110 / zoom].mean(axis=1)
-            centers = [middle, *(np.r_[crown, summit - height / zoom] for height in (top, 0))]
-            centers += [middle + turn[:, extents.argmin()] * shift / zoom for shift in shifts]
-            found += [zoom * np.column_stack([turn, -center]) for center in centers]
-            centered += [top == _SIZES_MM[0][1] and n not in (1, 2) for n in range(len(centers))]
-    return np.array(found), np.array(centered)
+def _resized(pose: Pose, rival: Pose) -> Pose:
+    """The best places, also in other sizes: a layer of the head can settle on the next one."""
+    others = [pose.affine * 0.93, *(one.affine * 1.06 for one in dict.fromkeys([pose, rival]))]
+    return replace(pose, affines=np.array([*pose.best(1 + len(pose.affines) / 3).affines, *others]))
 
 
 def _climb(
