@@ -37,7 +37,7 @@ def unmix_with_atlas(
     if not tissues.fluid_is_faint(scan.noise):
         open_to_doubt = inside & (fractions[0] < _PLAINLY_FLUID)
     _lean_on_parts(fractions, scan, tissues, cavity, open_to_doubt)
-    if not doubt:
+    if not doubt and tissues.contrast() == "t1":
         _overrule_noise(fractions, scan, tissues, cavity)
     _unmix_rim(fractions, scan, tissues, cavity)
     some = np.flatnonzero((cavity.nuclei > 0) & open_to_doubt)
@@ -88,7 +88,7 @@ def _overrule_noise(fractions: Array, scan: CleanScan, tissues: Tissues, cavity:
     at = scan.region.grid.points
     is_outer = scan.region.inside[at] & (cavity.priors[0][at] - cavity.ventricles[at] > 127)
     fluid = scan.samples[is_outer, 0]
-    brightest = tissues.peaks[:, 0].max() + 2 * tissues.deviations[2, 0]
+    brightest = tissues.peaks[2, 0] + 2 * tissues.deviations[2, 0]
     if np.count_nonzero(fluid > brightest) > _MOST_BRIGHT * len(fluid):
         says = (cavity.priors[0] > _SOME_FLUID) * scan.region.inside * np.uint8(255)
         _blend(fractions.reshape(3, -1), says.ravel(), cavity.fluid.ravel(), cavity.white.ravel())

@@ -27,7 +27,7 @@ from fcmseg.spatial.regions import blurred
 
 BINS = 40
 _OUTLINE_MM = 1.4
-_GENEROSITY = 2.0  # On the odds of being inside: to clip the brain is worse than to keep some dura.
+_GENEROSITY = 2.5  # On the odds of being inside: to clip the brain is worse than to keep some dura.
 _FIT_MM = 3.0
 _WIDE_FLUID = 0.3
 

@@ -20,6 +20,7 @@ from fcmseg.spatial.regions import grown
 _LEAST_PLANES, _LEAST_DEPTH = 3, 0.09  # Of the longest side: 15 mm in an adult.
 _LEAST_FIT = 0.11  # Poor clinical scans reach 0.18, and a neck or smooth noise up to 0.08.
 _USUAL_STRAIN, _MOST_STRAIN = 0.25, 0.48  # Huge ventricles need 0.4, and nested balls over 0.5.
+PER_WIDENING = 0.003  # With more fluid there is more to tell, so the fit grows by each mm.
 _LEAST_OUTLINE = 0.1  # Heads reach 0.3 even amid noise, and what fills its volume evenly 0.01.
 _LEAST_FOLDING, _LEAST_POINTS = 0.4, 300  # Brains reach 0.55, and nested shells 0.27.
 _LEAST_SEEN_ML, _LEAST_SHARE = 260, 0.08
@@ -57,7 +58,7 @@ def judge(
     seen = np.count_nonzero(cavity.inside) * math.prod(head.crop.spacing) * zoom**3 / 1000
     labels = nearest(scan.samples[within], tissues.peaks)
     # Bent or widened far enough, the atlas follows anything a little.
-    least = _LEAST_FIT + 1.1 * max(strain - _USUAL_STRAIN, 0) + 0.003 * head.widening
+    least = _LEAST_FIT + 1.1 * max(strain - _USUAL_STRAIN, 0) + PER_WIDENING * head.widening
     if outline < _LEAST_OUTLINE:
         cause = "it has the outline of neither a head nor a brain"
     elif fit < least:

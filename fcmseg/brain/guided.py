@@ -9,7 +9,13 @@ from fcmseg.base.image import Array, Mask, Scene
 from fcmseg.brain.atlas.anatomy import CAVITY, CORTEX, FLUID, VENTRICLES, WHITE, Level
 from fcmseg.brain.cavity import Cavity, find_cavity
 from fcmseg.brain.channels import with_channels
-from fcmseg.brain.checks import check_depth, intracranial_volume, judge, orientation_notes
+from fcmseg.brain.checks import (
+    PER_WIDENING,
+    check_depth,
+    intracranial_volume,
+    judge,
+    orientation_notes,
+)
 from fcmseg.brain.coverage import blank_part, filled_part, without_ripples
 from fcmseg.brain.found import Brain
 from fcmseg.brain.guide import GM, Guide, GuidedClasses, pure_signals
@@ -21,7 +27,7 @@ from fcmseg.spatial.bias import SAMPLES
 from fcmseg.spatial.samples import Lattice, lattice
 
 # As shares of the cavity: what a mask may hold around it, and of signals that no tissue gives.
-_MOST_RIM, _MOST_ALIEN = 0.08, 0.02
+_MOST_RIM, _MOST_ALIEN = 0.2, 0.02
 _LEAST_SAMPLES = 100
 
 
@@ -61,8 +67,13 @@ def _in_first_channel(scene: Scene, cleaning: Cleaning) -> Brain:
             except MaskNeededError as refusal:
                 refusals.append(refusal)
         if brains:
-            return max(brains, key=lambda brain: brain.quality["atlas_fit"])
+            return max(brains, key=_merit)
     raise refusals[0]
+
+
+def _merit(brain: Brain) -> float:
+    assert brain.cavity
+    return float(brain.quality["atlas_fit"] - PER_WIDENING * brain.cavity.fit.head.widening)
 
 
 def _as_sighted(
@@ -125,5 +136,6 @@ def _holds_more_than_brain(scan: CleanScan, cavity: Cavity, tissues: Tissues) ->
     within = cavity.inside[scan.region.grid.points]
     rim, peaks = scan.samples[~within, 0], tissues.peaks[:, 0]
     spread = 3 * np.minimum(tissues.deviations[:, 0], tissues.deviations[GM, 0])
-    alien = (rim < np.min(peaks - spread)) | (rim > np.max(peaks + spread))
+    brightest = max(np.max(peaks + spread), 1.1 * peaks.max())  # The field is unsure out there.
+    alien = (rim < np.min(peaks - spread)) | (rim > brightest)
     return bool(len(rim) > _MOST_RIM * within.sum() or alien.sum() > _MOST_ALIEN * within.sum())

@@ -108,6 +108,15 @@ def test_the_cortex_at_the_edge_of_a_tightly_stripped_t2_is_no_fluid(colin):
     assert np.mean(result.labels[cortex] == 2) > 0.75
 
 
+def test_the_wide_fluid_around_a_clear_stripped_t2_stays_and_takes_no_cortex(colin):
+    values = np.where(colin.inside, colin.scan("t2", noise=1), 0)
+    rim = (colin.gap > 0) & (colin.gap <= 2)
+    values[rim] = (np.random.default_rng(0).normal(2000, 30, rim.shape) * colin.gain)[rim]
+    result = colin.segment(values)
+    assert np.mean(result.labels[rim] == 1) > 0.95
+    assert np.mean(result.labels[colin.fractions[..., 1] > 0.9] == 2) > 0.97
+
+
 def test_a_bright_scalp_does_not_draw_the_cavity_into_the_skull(colin):
     # As on a spin-echo T1: little contrast in the brain, and fat that outshines all else.
     layers = [colin.inside, colin.gap < 6, colin.gap < 15]

@@ -33,7 +33,7 @@ from fcmseg.brain.atlas.warp import Sample
 
 # The share of the starts that go on, their points and steps, and how unevenly they may stretch.
 _ROUNDS = ((1, (1000, 4, 0.01)), (1 / 12, (2500, 8, 0.02)), (1 / 72, (8000, 8, 0.04)))
-_SIZING, _FINAL = (8000, 6, 0.05), (20_000, 4, 0.05)
+_SIZING, _FINAL = (8000, 6, 0.05), (20_000, 6, 0.05)
 _INDEPENDENT = 400  # Neighbors err alike, so any number of points count as this many.
 _ZOOM_STEP = 0.08
 _BOLDNESS = 2.0  # Far from the best pose, slopes differ more than the fit curves.
