@@ -19,7 +19,7 @@ from fcmseg.spatial.regions import grown
 
 _LEAST_PLANES, _LEAST_DEPTH = 3, 0.09  # Of the longest side: 15 mm in an adult.
 _LEAST_FIT = 0.11  # Poor clinical scans reach 0.18, and a neck or smooth noise up to 0.08.
-_USUAL_STRAIN, _MOST_STRAIN = 0.25, 0.48  # Huge ventricles need 0.4, and nested balls over 0.5.
+_USUAL_STRAIN, _MOST_STRAIN = 0.25, 0.39  # Huge ventricles need 0.37, and misfits 0.44 or more.
 PER_WIDENING = 0.003  # With more fluid there is more to tell, so the fit grows by each mm.
 _LEAST_OUTLINE = 0.1  # Heads reach 0.3 even amid noise, and what fills its volume evenly 0.01.
 _LEAST_FOLDING, _LEAST_POINTS = 0.4, 300  # Brains reach 0.55, and nested shells 0.27.
@@ -48,7 +48,8 @@ def judge(
 ) -> dict[str, Any]:
     """Figures of the fit. A misfit is refused. `outline` is the pose's fit to all of the scan."""
     head, grid = cavity.fit.head, scan.region.grid
-    within = cavity.inside[grid.points]
+    if not (within := cavity.inside[grid.points]).any():
+        raise _no_brain("none is in view")
     swelling = head.warp.swelling(
         [axis[at] for axis, at in zip(head.axes, grid.places, strict=True)]
     )
@@ -77,7 +78,11 @@ def judge(
         cause = f"by its voxel sizes it would be {1 / zoom:.2g} times as long as an adult's"
     else:
         return {"atlas_fit": fit, "atlas_strain": strain}
-    raise MaskNeededError(f"no human brain was found in it: {cause}. {_WAYS_ON}")
+    raise _no_brain(cause)
+
+
+def _no_brain(cause: str) -> MaskNeededError:
+    return MaskNeededError(f"no human brain was found in it: {cause}. {_WAYS_ON}")
 
 
 def _folding(cavity: Cavity, scan: CleanScan) -> float:

@@ -253,6 +253,12 @@ def test_nested_shells_are_no_brain(colin, radii, signals):
         colin.segment(values + np.random.default_rng(0).normal(0, 3, values.shape) * (values > 0))
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_head_that_wraps_around_its_volume_is_refused(colin):
+    with pytest.raises(InputError, match="no human brain"):
+        colin.segment(np.roll(colin.head, (45, 54), (0, 1)))
+
+
 def test_smooth_noise_that_fills_its_volume_has_no_outline(colin):
     blobs = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=colin.head.shape), 3)
     with pytest.raises(InputError, match="outline of neither"):
