@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from operator import attrgetter
 
 import numpy as np
@@ -55,14 +56,7 @@ class Pose:
     affines: Array  # From the sample's axes to the atlas, shaped (places, 3, 4).
     groups: Groups  # The classes that share a signal.
     widening: int = 0  # Of the atlas's ventricles.
-    # In nats a point: how well it fits all of the scan, less its prices, and how well the brain.
-    overall: float = 0
-    within: float = 0
-
-    @property
-    def merit(self) -> float:
-        """The scalp and the air outnumber the brain, but say less of the pose."""
-        return self.overall + self.within
+    merit: float = 0  # In nats a point: its fit to all of the scan and to the brain, less prices.
 
     @property
     def affine(self) -> Array:
@@ -72,7 +66,8 @@ class Pose:
         """So many places, without those that have met a better one."""
         some = self.affines[: 4 * round(count)]
         marks = np.linalg.solve(some[..., :3], _MARKS - some[..., 3:]).reshape(len(some), -1)
-        gaps = np.abs(marks[:, None] - marks).max(axis=2) * np.abs(some[0, :, :3]).max()
+        gaps = reduce(np.maximum, (np.abs(mark[:, None] - mark) for mark in marks.T))
+        gaps *= np.abs(some[0, :, :3]).max()
         is_new = ~np.tril(gaps < _SAME_MM, -1).any(axis=1)
         return replace(self, affines=some[is_new][: round(count)])
 
@@ -100,15 +95,15 @@ def find_poses(sample: Sample, solid: Mask) -> Iterator[list[Pose]]:
         )
         affines, fits = map(np.concatenate, zip(*parts, strict=True))
         zooms = np.cbrt(abs(np.linalg.det(affines[..., :3])))
-        overall = fits - _PER_MM * pose.widening - np.interp(zooms, *_LARGE_HEADS)
-        within = np.zeros(len(fits))
+        merits = fits - _PER_MM * pose.widening - np.interp(zooms, *_LARGE_HEADS)
         if count >= _MANY:
             counts = tally(level, affines.astype(np.float32) @ rows, bins, sample.count)
-            within[:] = [information(level, one) for one in counts]
             misplaced = _dark_fluid if pose.groups is BARE else _bright_bone
-            overall -= _MISPLACED * misplaced(level, counts)
-        ranks = np.argsort(-overall - within, kind="stable")
-        return Pose(affines[ranks], pose.groups, pose.widening, overall[ranks[0]], within[ranks[0]])
+            merits -= _MISPLACED * misplaced(level, counts)
+            # The scalp and the air outnumber the brain, but say less of the pose.
+            merits += [information(level, one) for one in counts]
+        ranks = np.argsort(-merits, kind="stable")
+        return replace(pose, affines=affines[ranks], merit=merits[ranks[0]])
 
     # Given a skull, the atlas would shrink until that explained the cortex of a stripped brain.
     starts, centered = starts_for(points[:, solid])
