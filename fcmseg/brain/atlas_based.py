@@ -15,8 +15,8 @@ from fcmseg.brain.preprocessing.intensity import background_of, without_overflow
 from fcmseg.brain.quality import checks
 from fcmseg.brain.registration.alignment import Location, Registration, locate_brain
 from fcmseg.brain.result import Brain
-from fcmseg.brain.tissues.intracranial import find_intracranial, without_bone
-from fcmseg.brain.tissues.signals import GM, TissuePriors, estimate_signals
+from fcmseg.brain.tissues.intracranial import find_intracranial, holds_skull
+from fcmseg.brain.tissues.signals import TissuePriors, estimate_signals
 from fcmseg.spatial.bias import SAMPLES
 from fcmseg.spatial.samples import SampleGrid, sample_grid
 
@@ -107,7 +107,11 @@ def _fit(first: _FirstChannel, location: Location, cleaning: Cleaning) -> Brain:
     priors, weights = _tissue_priors(rough, rough.atlas.medium, grid)
     region = Region(inside, crop.spacing, grid, weights)
     scan = cleaning.apply([values], [first.background], region, priors)
-    registration, intracranial, information = find_intracranial(rough, scan, location.near > shown)
+    is_loose = location.is_stripped and holds_skull(
+        rough, scan, priors.rough_means(scan.samples[:, 0], scan.homogeneity)
+    )
+    blank = None if is_loose else location.near > shown
+    registration, intracranial, information = find_intracranial(rough, scan, blank)
     priors, weights = _tissue_priors(registration, registration.atlas.fine, grid)
     weights = scan.homogeneity * intracranial[grid.points] * (weights > 0.5)
     signals = estimate_signals(scan.samples[:, 0], weights, priors)
@@ -122,7 +126,8 @@ def _fit(first: _FirstChannel, location: Location, cleaning: Cleaning) -> Brain:
         else:
             notes.append("it does not cover the whole intracranial volume: volumes may be low")
     mask = None if first.masked is None else crop.take(first.masked)
-    return _with_outline(replace(brain, notes=notes, quality=quality), mask, location.is_stripped)
+    brain = replace(brain, notes=notes, quality=quality)
+    return _with_outline(brain, mask, is_loose if location.is_stripped else None)
 
 
 def _shown(first: _FirstChannel, location: Location, values: Array) -> Mask:
@@ -148,33 +153,19 @@ def _tissue_priors(
     return TissuePriors(priors[:3], priors[3]), priors[:3].sum(axis=0) * (priors[4] > 0.5)
 
 
-def _with_outline(brain: Brain, mask: Mask | None, is_stripped: bool) -> Brain:
-    """Choose the voxels that get a label. A mask or stripping stands unless it holds the skull."""
-    assert brain.signals and brain.intracranial is not None
-    p, scan, intracranial = PARAMETERS, brain.scan, brain.intracranial
-    points = scan.region.grid.points
-    if mask is None and not is_stripped:
-        return replace(brain, scan=scan.within(intracranial), has_skull=True)
-    given = scan.region.inside if mask is None else scan.region.inside & mask
-    if np.count_nonzero(given[points]) < LIMITS.mask_samples:
-        raise MaskNeededError("the `mask` holds next to none of the brain")
+def _with_outline(brain: Brain, mask: Mask | None, is_loose: bool | None) -> Brain:
+    """Choose the voxels that get a label. A mask or stripping stands unless it holds the skull.
 
-    extra = (given > intracranial)[points]
-    if is_stripped:
-        # Stripping draws the atlas's outline to its own, so only the signal tells bone or scalp
-        # from the fluid that the user chose to keep.
-        means, deviations = brain.signals.means[:, 0], brain.signals.deviations[:, 0]
-        spreads = 3 * np.minimum(deviations, deviations[GM])
-        darkest = min(np.min(means - spreads), p.bone_signal * means.min())
-        brightest = max(np.max(means + spreads), 1.1 * means.max())
-        values = scan.samples[:, 0]
-        skull = given[points] & ((values < darkest) | extra & (values > brightest))
-        size = intracranial[points].sum()
-        is_loose = skull.sum() > p.most_skull * size or extra.sum() > p.most_rim * size
-        if is_loose:
-            intracranial = without_bone(intracranial, scan.planes[0] < darkest)
-    else:
-        is_loose = extra.sum() > p.most_extra * given[points].sum()
+    `is_loose` says whether stripping has left skull, and is None for a head.
+    """
+    assert brain.signals and brain.intracranial is not None
+    scan, intracranial, points = brain.scan, brain.intracranial, brain.scan.region.grid.points
+    given = scan.region.inside if mask is None else scan.region.inside & mask
+    if (size := np.count_nonzero(given[points])) < LIMITS.mask_samples:
+        raise MaskNeededError("the `mask` holds next to none of the brain")
+    if is_loose is None:
+        extra = np.count_nonzero(given[points] > intracranial[points])
+        is_loose = mask is None or extra > PARAMETERS.most_extra * size
     if not is_loose:
         return replace(brain, scan=scan.within(given))
     intracranial = intracranial & given

@@ -73,9 +73,10 @@ class Parameters:
     clipping_cost: float = 2.5  # To clip the brain is this much worse than to keep some dura.
     outline_mm: float = 1.4  # The blur of the intracranial posterior: skulls are smooth.
     most_extra: float = 0.05  # Of a mask, outside the skull. A rim of 1 mm is about as much.
-    most_skull: float = 0.03  # Of a stripped brain, with the signal of no tissue,
-    most_rim: float = 0.15  # or outside the atlas's outline.
-    bone_signal: float = 0.75  # Of the darkest tissue's. Lower voxels are mostly bone.
+    most_skull: float = 0.025  # Of a stripped brain. Exact masks reach 0.02, and 2 mm more 0.03.
+    bone_signal: float = 0.8  # Of the darkest tissue's: outside the skull, lower voxels are bone,
+    fat_signal: float = 1.1  # and of the brightest's: higher ones are fat.
+    doubtful_skull: float = 0.2  # The weight of those between. Dark fluid can look like bone.
 
     # The signals and the bias field
     bias_stiffnesses: tuple[float, ...] = (100, 30, 3, 1, 0.4, 0.4, 0.4, 0.4)  # In each iteration.

@@ -90,9 +90,21 @@ def test_bone_under_a_mask_that_is_a_little_too_wide_is_no_fluid(colin, contrast
     assert "bone or scalp" in result.summary["notes"][0]
 
 
-@pytest.mark.parametrize("contrast", ["t1", "t2"])
-def test_bone_that_stripping_has_left_is_no_fluid(colin, contrast):
-    bone = np.random.default_rng(0).normal(100, 15, colin.head.shape) * (colin.gap <= 3)
-    result = colin.segment(np.where(colin.inside, colin.scan(contrast), bone))
-    assert np.mean(result.labels[(colin.gap > 0) & (colin.gap <= 3)] > 0) < 0.1
+def stripped_with_bone(colin, contrast, noise, millimeters):
+    """Bone has half the signal of a T1's fluid, and the noise of the rest."""
+    real, imaginary = np.random.default_rng(1).normal(0, 10 * noise, (2, *colin.head.shape))
+    values = np.where(colin.inside, colin.scan(contrast, noise), np.hypot(120 + real, imaginary))
+    return colin.segment(values * (colin.gap <= millimeters))
+
+
+@pytest.mark.parametrize(("contrast", "noise"), [("t1", 2), ("t1", 9), ("t2", 2), ("flair", 5)])
+def test_bone_that_stripping_has_left_is_no_fluid(colin, contrast, noise):
+    result = stripped_with_bone(colin, contrast, noise, 3)
+    assert np.sum(colin.gap <= 3) > 1.1 * colin.inside.sum()
+    assert volume(result) == pytest.approx(volume(colin.result), rel=0.03)
     assert np.mean(result.labels[colin.inside] > 0) > 0.98
+
+
+@pytest.mark.parametrize(("contrast", "noise"), [("t1", 9), ("flair", 5)])
+def test_a_brain_that_was_stripped_at_the_skull_keeps_all_its_fluid(colin, contrast, noise):
+    assert np.array_equal(stripped_with_bone(colin, contrast, noise, 0).labels > 0, colin.inside)

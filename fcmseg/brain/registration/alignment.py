@@ -47,11 +47,10 @@ class Registration:
         points = self.warp.at(self.axes_of(grid.indices))[:, grid.inside]
         return priors_at(level, np.ascontiguousarray(points), level.priors(groups))
 
-    def subsample(self, bins: Array, count: int, millimeters: float) -> BinnedScan:
-        """The box's bins on a grid of about this spacing in the atlas."""
+    def lattice(self, millimeters: float) -> tuple[slice, ...]:
+        """The box's voxels on a grid of about this spacing in the atlas."""
         steps = np.rint(millimeters / self.warp.scale / np.array(self.crop.spacing)).clip(1)
-        some = tuple(slice(int(step) // 2, None, int(step)) for step in steps)
-        return BinnedScan(self.axes_of(some), np.ascontiguousarray(bins[some]), count)
+        return tuple(slice(int(step) // 2, None, int(step)) for step in steps)
 
 
 @dataclass(frozen=True, eq=False)

@@ -53,12 +53,15 @@ class TissuePriors:
     ventricles: Array  # Their part of CSF's prior.
     stiffnesses: tuple[float, ...] = PARAMETERS.bias_stiffnesses
 
-    def memberships(self, values: Array, weights: Array) -> Array:
-        """Fuzzy memberships at m = 2, weighted by the priors, shaped `(samples, 3)`."""
+    def rough_means(self, values: Array, weights: Array) -> Array:
+        """The three tissues' signals in one channel, from fewer samples and steps."""
         some = slice(None, None, 1 + len(values) // 10_000)
         priors = TissuePriors(self.tissues[:, some], self.ventricles[some])
-        signals = estimate_signals(values[some, 0], weights[some], priors, steps=6)
-        means = signals.means.astype(np.float32)
+        return estimate_signals(values[some], weights[some], priors, steps=6).means[:, 0]
+
+    def memberships(self, values: Array, weights: Array) -> Array:
+        """Fuzzy memberships at m = 2, weighted by the priors, shaped `(samples, 3)`."""
+        means = self.rough_means(values[:, 0], weights).astype(np.float32)[:, None]
         odds = (self.tissues + np.float32(2 * PARAMETERS.prior_floor)) ** 0.25
         odds /= np.square(values[:, 0] - means) + np.float32(1e-9)
         return (odds / odds.sum(axis=0)).T
