@@ -22,7 +22,7 @@ _NO_WHITENING, _NO_CONSTANTS = np.empty((0, 0, 0)), np.empty(0)
 _NO_OUTPUT = {np.dtype(dtype): np.empty((0, 0), dtype) for dtype in (np.float32, np.float64)}
 _FLOAT32_LIMIT, _FLOAT64_LIMIT = 1e12, 1e140  # Scaled values whose squares are safely finite.
 NEAR_SINGULAR = 1e-3  # The share of a feature's variance that those before it leave unexplained.
-_WIDE_CLUSTERS, _WIDE_FEATURES = 8, 32
+_WIDE_CLUSTERS, _WIDE_FEATURES = 8, 48
 _MEDIAN_OF = 15
 _NUMPY_PAIR_VALUES = 1 << 18  # Values that NumPy compares sooner than a kernel compiles.
 _OUTLIER_VARIANCES = 9  # Three radii: a typicality of 0.1 at m=2.
@@ -175,13 +175,13 @@ class Clusters:
         kind = "mahalanobis" if len(whitening) else "possibilistic" if len(constants) else "plain"
         if self.is_wide:
             kind, frame = "wide", self._among_centers(frame)
-        parameters = (*frame, self.centers, whitening, constants, rule, float(self.m), task)
+        plan = kernel.Plan(*frame, self.centers, whitening, constants, rule, float(self.m), task)
 
         def run(block: Block, out: Array | None) -> Array:
             if needs_float64:
                 block = Block.of(*block, np.float64)
             out = _NO_OUTPUT[block.X.dtype] if out is None else out
-            return kernel.PASSES[kind](block.X, block.weights, *parameters, out, block.start)
+            return kernel.run_pass(kind, block.X, block.weights, plan, out, block.start)
 
         return run
 

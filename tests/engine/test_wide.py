@@ -31,7 +31,7 @@ def outcome(X, weights, clusters):
 
 @pytest.mark.parametrize("rule", RULES, ids=str)
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-4), (np.float64, 1e-10)])
-@pytest.mark.parametrize(("n", "d", "c", "apart"), [(701, 37, 13, 0.5), (1300, 128, 24, 30)])
+@pytest.mark.parametrize(("n", "d", "c", "apart"), [(701, 53, 13, 0.5), (1300, 128, 24, 30)])
 def test_it_conforms_to_the_plain_pass(monkeypatch, rule, dtype, tolerance, n, d, c, apart):
     X, centers, weights = case(n, d, c, dtype, apart)
     clusters = Clusters(centers=centers, spreads=np.full(c, float(d)), **rule)
@@ -58,7 +58,7 @@ def test_it_is_exact_on_and_near_a_center(offset):
 
 
 def test_a_far_center_does_not_blur_the_others(textbook):
-    X, centers, _ = case(600, 40, 12, np.float32)
+    X, centers, _ = case(600, 50, 12, np.float32)
     X[0] = centers[0] = 1e6
     model = cluster(X, init=centers, m=1.25, tol=0, max_iter=1)
     u = textbook.memberships(textbook.squared(X[1:], centers[1:]), 1.25)
@@ -66,8 +66,8 @@ def test_a_far_center_does_not_blur_the_others(textbook):
 
 
 def test_a_cluster_with_only_tiny_weights_keeps_them(textbook):
-    X, centers, _ = case(900, 40, 12, np.float32, apart=10)
-    centers = np.vstack([centers, np.full(40, 5.0)])  # Nearest to no point.
+    X, centers, _ = case(900, 50, 12, np.float32, apart=10)
+    centers = np.vstack([centers, np.full(50, 5.0)])  # Nearest to no point.
     u = textbook.memberships(textbook.squared(X, centers), 1.2)
     assert u[:, -1].max() < 1e-7
     model = cluster(X, init=centers, m=1.2, tol=0, max_iter=1)

@@ -7,22 +7,23 @@ tiles sums are float64. The n×c memberships are never stored.
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from fcmseg.base.image import Array
-from fcmseg.base.jit import kernel, lean_routine, routine
+from fcmseg.base.jit import lean_kernel, lean_routine
+from fcmseg.engine.kernels.distances import euclidean, load_tile, mahalanobis
 from fcmseg.engine.kernels.products import (
     GROUP,
     add_moments,
     distances_by_products,
-    prefetch_values,
     shift_and_scale_rows,
     squared_lengths,
 )
 from fcmseg.engine.kernels.rules import (
     LABEL,
-    NEAREST,
     NORMALIZER,
     PER_POINT_ROWS,
     WEIGHT,
@@ -34,17 +35,18 @@ from fcmseg.engine.kernels.rules import (
     possibilistic_rule,
 )
 from fcmseg.engine.kernels.simd import (
+    CACHE_LINE,
+    REGISTER_BYTES,
+    WIDE,
     add_totals,
+    aligned_rows,
+    element,
     lanes,
     load,
-    load_four_columns,
-    minimum,
-    pair_lanes,
     store,
     total,
     wide_lanes,
     wide_load,
-    wide_zeros,
     zeros,
 )
 
@@ -52,80 +54,39 @@ HARD, FUZZY, POSSIBILISTIC, GAUSSIAN = range(4)  # The membership rule.
 STEP, SUMS, SOFT, DISTANCES, LABELS, TWO_NEAREST = range(6)  # What a pass is asked for.
 OBJECTIVE, MASS, COST, SHIFT = range(4)  # Columns of the sums. The scatter follows the shift.
 _CACHE_BYTES = 30_000  # What a tile can count on of the nearest cache.
-_WIDE_TILE = 128
-_SHORT_ROW = 4  # Features. Up to so many, the processor's own prefetching keeps up.
+_TILE_VECTORS = 64, 32, 16  # The longest tile that fits there is taken, or else the middle one.
+_MIN_TILE = 128  # Points.
+_SPARE_ROWS = 4  # After the features: the normalizers, and the rest of a group of rows.
 _UNDERFLOW_BITS = 40  # u^m falls to c^-m. Below 2^-40, it is taken relative to that.
 
 
-@lean_routine
-def _tile_size(bytes_a_point: int) -> int:
-    for size in (512, 256, 128):
-        if size * bytes_a_point <= _CACHE_BYTES:
-            return size
-    return 256
+class Plan(NamedTuple):
+    """What every block of a pass shares.
 
-
-@lean_routine
-def _load_tile(
-    X: Array, start: int, count: int, d: int, origin: Array, scale: float, x: Array
-) -> None:
-    """Transpose rows of X into x, moved and scaled so that their squares cannot overflow."""
-    safe = len(X) - start - 3  # Vectors read 3 values on.
-    whole = (count if count < safe else safe if safe > 0 else 0) // lanes(x) * lanes(x)
-    for i in range(0, whole, lanes(x)):
-        if X.shape[1] == 1:
-            store(x, 0, i, (load(X, start + i, 0) - origin[0]) * scale)
-            continue
-        for k in range(0, d, 4):
-            x0, x1, x2, x3 = load_four_columns(X, start + i, k)
-            store(x, k, i, (x0 - origin[k]) * scale)
-            store(x, k + 1, i, (x1 - origin[k + 1]) * scale)
-            store(x, k + 2, i, (x2 - origin[k + 2]) * scale)
-            store(x, k + 3, i, (x3 - origin[k + 3]) * scale)
-    for i in range(whole, count):
-        for k in range(d):
-            x[k, i] = (X[start + i, k] - origin[k]) * scale
-
-
-@lean_routine
-def _euclidean(
-    x: Array, centers: Array, count: int, squared: Array, per_point: Array, X: Array, ahead: int
-) -> None:
-    """Differences, not expanded products: they stay exact near a center, and cost little more.
-
-    Meanwhile the next tile, which begins at row `ahead` of X, is fetched from memory.
+    Attributes
+    ----------
+    origin, scale, weight_scale
+        The pass works on `(X - origin) * scale`, with `weights * weight_scale`. The objective,
+        costs and distances that come back are those of the scaled data.
+    centers
+        Shape (c, d), in the units of X.
+    whitening
+        Lower triangular, shape (c, d, d), for Mahalanobis distances of scaled data; or empty.
+    constants
+        For scaled data: eta under POSSIBILISTIC, the deviance's constant part under GAUSSIAN.
+    rule, m, task
+        The membership rule, the fuzzifier, and what the pass is asked for.
     """
-    c, d = len(centers), X.shape[1]
-    for i in range(0, count, wide_lanes(x)):
-        if d > _SHORT_ROW:
-            prefetch_values(X, ahead + i, 0, wide_lanes(x) * d)
-        nearest = wide_zeros(x) + np.inf
-        for j in range(0, c, 2):
-            other = j + (j + 1 < c)
-            first = second = wide_zeros(x)
-            for k in range(d):
-                feature = wide_load(x, k, i)
-                a, b = feature - centers[np.uintp(j), k], feature - centers[np.uintp(other), k]
-                first += a * a
-                second += b * b
-            store(squared, j, i, first)
-            store(squared, other, i, second)
-            nearest = minimum(nearest, minimum(first, second))
-        store(per_point, NEAREST, i, nearest)
 
-
-@lean_routine
-def _mahalanobis(x: Array, centers: Array, whitening: Array, count: int, squared: Array) -> None:
-    c, d, _ = whitening.shape
-    for i in range(0, count, wide_lanes(x)):
-        for j in range(c):
-            distance = wide_zeros(x)
-            for k in range(d):
-                along = wide_zeros(x)
-                for other in range(k + 1):
-                    along += (wide_load(x, other, i) - centers[j, other]) * whitening[j, k, other]
-                distance += along * along
-            store(squared, j, i, distance)
+    origin: Array
+    scale: float
+    weight_scale: float
+    centers: Array
+    whitening: Array
+    constants: Array
+    rule: int
+    m: float
+    task: int
 
 
 @lean_routine
@@ -138,9 +99,9 @@ def _apply_constants(squared: Array, constants: Array, rule: int, count: int) ->
 
 
 @lean_routine
-def _multiply_rows(rows: Array, cholesky_factors: Array, factor_row: int, count: int) -> None:
+def _multiply_rows(rows: Array, factors: Array, factor_row: int, count: int) -> None:
     for i in range(0, count, wide_lanes(rows)):
-        factor = wide_load(cholesky_factors, factor_row, i)
+        factor = wide_load(factors, factor_row, i)
         for row in range(len(rows)):
             store(rows, row, i, wide_load(rows, row, i) * factor)
 
@@ -158,28 +119,26 @@ def _add_costs(
 
 @lean_routine
 def _add_products(left: Array, right: Array, count: int, out: Array) -> None:
-    """out += left @ right.T, two rows by four, so that eight sums share six loads."""
+    """out += left @ right.T, three rows by four: twelve sums fill AVX2's registers.
+
+    Both are read, and `out` is written, up to the end of their last group of rows.
+    """
     for k in range(0, len(right), 4):
-        for j in range(0, len(left), 2):
-            other = j + (j + 1 < len(left))
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = zeros(left)
+        for j in range(0, len(left), 3):
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = zeros(left)
             for i in range(0, count, lanes(left)):
-                a, b = load(left, j, i), load(left, other, i)
-                x0, x1 = load(right, k, i), load(right, k + 1, i)
-                x2, x3 = load(right, k + 2, i), load(right, k + 3, i)
-                a0, a1, a2, a3 = a0 + a * x0, a1 + a * x1, a2 + a * x2, a3 + a * x3
-                b0, b1, b2, b3 = b0 + b * x0, b1 + b * x1, b2 + b * x2, b3 + b * x3
+                a, b, c = load(left, j, i), load(left, j + 1, i), load(left, j + 2, i)
+                x = load(right, k, i)
+                a0, b0, c0 = a0 + a * x, b0 + b * x, c0 + c * x
+                x = load(right, k + 1, i)
+                a1, b1, c1 = a1 + a * x, b1 + b * x, c1 + c * x
+                x = load(right, k + 2, i)
+                a2, b2, c2 = a2 + a * x, b2 + b * x, c2 + c * x
+                x = load(right, k + 3, i)
+                a3, b3, c3 = a3 + a * x, b3 + b * x, c3 + c * x
             add_totals(out, j, k, (a0, a1, a2, a3))
             add_totals(out, j + 1, k, (b0, b1, b2, b3))
-
-
-@lean_routine
-def _add_masses(unnormalized: Array, per_point: Array, count: int, d: int, moments: Array) -> None:
-    for j in range(len(unnormalized)):
-        mass = wide_zeros(per_point)
-        for i in range(0, count, wide_lanes(per_point)):
-            mass += wide_load(unnormalized, j, i) * wide_load(per_point, NORMALIZER, i)
-        moments[j, d] += total(mass)
+            add_totals(out, j + 2, k, (c0, c1, c2, c3))
 
 
 @lean_routine
@@ -198,26 +157,13 @@ def _offsets_from(
 def _copy_out(rows: Array, count: int, out: Array, at: int) -> None:
     for row in range(len(out)):
         for i in range(count):
-            out[row, np.uintp(at + i)] = rows[row, i]
+            out[row, np.uintp(at + i)] = element(rows, row, i)
 
 
-@routine
-def _aligned_rows(like: Array, height: int, width: int) -> Array:
-    """Zeros, with rows padded to an odd number of cache lines so that they use different sets."""
-    line = 64 // like.itemsize
-    width = ((width + line - 1) // line | 1) * line
-    memory = np.zeros((1, height * width + line), like.dtype)[0]
-    skip = -np.intp(memory.ctypes.data) % 64 // like.itemsize
-    return memory[skip : skip + height * width].reshape((height, width))
-
-
-def _specialize(name: str) -> Callable[..., Array]:
+def _specialize(name: str) -> Callable[..., None]:
     """The pass, compiled without the branches that its kind never takes, to start sooner."""
-    wide, has_covariances, has_typicalities = (
-        name == "wide",
-        name == "mahalanobis",
-        name in ("possibilistic", "wide"),
-    )
+    wide, has_covariances = name == "wide", name == "mahalanobis"
+    has_typicalities = name in ("possibilistic", "wide")
 
     def fused_pass(
         X: Array,
@@ -233,74 +179,44 @@ def _specialize(name: str) -> Callable[..., Array]:
         task: int,
         out: Array,
         offset: int,
-    ) -> Array:
-        """Run one block of points through the pass.
-
-        Parameters
-        ----------
-        X, weights
-            The block. `weights` is empty where all are 1.
-        origin, scale, weight_scale
-            The pass works on `(X - origin) * scale`, with `weights * weight_scale`. The objective,
-            costs and distances that come back are those of the scaled data.
-        raw_centers
-            Shape (c, d), in the units of X.
-        whitening
-            Lower triangular, shape (c, d, d), for Mahalanobis distances of scaled data; or empty.
-        constants
-            For scaled data: eta under POSSIBILISTIC, the deviance's constant part under GAUSSIAN.
-        rule, m
-            The membership rule and the fuzzifier.
-        task, out, offset
-            SOFT, DISTANCES, LABELS and TWO_NEAREST (the label and the two least squared distances)
-            fill `out[:, offset:]` with a column for each point.
-
-        Returns
-        -------
-        ndarray
-            Under SUMS, the sufficient statistics, a row for each cluster: OBJECTIVE (in the first
-            row), MASS (the sum of u^m), COST (of u^m times the squared distance), SHIFT (of u^m
-            times the offset from the center) and, with `whitening`, the scatter matrix. STEP
-            leaves the costs out.
-        """
+        size: int,
+        by_feature: bool,
+        tile: Array,
+        rows: Array,
+        moments: Array,
+        sums: Array,
+    ) -> None:
         n, d = X.shape
-        c = len(raw_centers)
-        padded = (d + 4) // 4 * 4  # Room for the normalizers, whose products are the masses.
-        size = _WIDE_TILE if wide else _tile_size((padded + c + 4) * X.itemsize)
-        size = size if size <= n else (n // wide_lanes(X) + 1) * wide_lanes(X)
+        c, padded = len(raw_centers), d + _SPARE_ROWS
         typical_u = 1 / c if rule == FUZZY and (m - 1) * math.log2(c) > _UNDERFLOW_BITS else 1.0
-        record_rows = c if task <= SUMS else 0
 
-        tile = _aligned_rows(
-            X, PER_POINT_ROWS + 2 * c + (3 if has_covariances else 1) * padded, size
+        per_point, normalizer = (
+            aligned_rows(tile, 0, PER_POINT_ROWS),
+            aligned_rows(tile, NORMALIZER, 1),
         )
-        per_point, rest = tile[:PER_POINT_ROWS], tile[PER_POINT_ROWS:]
-        squared, normalizer, x = rest[:c], tile[NORMALIZER:], rest[2 * c :][:padded]
+        squared = aligned_rows(tile, PER_POINT_ROWS, c)
         # Only costs need both, and a smaller tile stays in cache.
-        unnormalized = rest[c : 2 * c] if task == SUMS else squared
-        for i in range(size):
-            per_point[WEIGHT, i] = weight_scale
-
-        # The rows after the centers hold the origin, and zeros.
-        center_rows = _aligned_rows(X, c + 2, padded + pair_lanes(X))
-        centers, base = center_rows[:c], center_rows[c]
+        first_free = PER_POINT_ROWS + (2 * c if task == SUMS else c)
+        unnormalized, x = aligned_rows(tile, first_free - c, c), aligned_rows(tile, first_free, d)
+        centers, base = aligned_rows(rows, 0, c), aligned_rows(rows, c, 1)
+        for i in range(0, size, lanes(x)):
+            store(per_point, WEIGHT, i, zeros(x) + weight_scale)
         for k in range(d):
-            base[k] = origin[k]
-        for j in range(c):
-            for k in range(d):
-                centers[j, k] = (raw_centers[j, k] - base[k]) * scale
-        sums = np.zeros((record_rows, SHIFT + d + (d * d if has_covariances else 0)), np.float64)
-        moments = np.zeros(
-            (record_rows + GROUP, padded + (pair_lanes(X) if wide else 0)), np.float64
-        )
+            base[0, k] = origin[k]
+            for j in range(c):
+                centers[j, k] = (element(raw_centers, j, k) - element(base, 0, k)) * scale
         if has_covariances:
-            offsets, weighted = rest[2 * c + padded :][:padded], rest[2 * c + 2 * padded :]
-            scatter = np.zeros((record_rows * padded, padded), np.float64)
+            offsets = aligned_rows(tile, first_free + padded, d)
+            weighted = aligned_rows(tile, first_free + 2 * padded, d)
+            scatter = moments[len(moments) - c * padded :]
         if wide:
-            rows = _aligned_rows(X, size + 3, padded + pair_lanes(X))
-            lengths = _aligned_rows(X, 1, c)[0]
+            no_origin, points = aligned_rows(rows, c + 1, 1), aligned_rows(rows, c + 2, size + 3)
+            lengths = aligned_rows(tile, first_free + padded, (c - 1) // tile.shape[1] + 1).reshape(
+                -1
+            )
             squared_lengths(centers, lengths)
 
+        objective = 0.0
         for start in range(0, n, size):
             count = size if start + size < n else n - start
             for i in range(count if len(weights) else 0):
@@ -309,8 +225,8 @@ def _specialize(name: str) -> Callable[..., Array]:
                 per_point[WEIGHT, i] = 0
 
             if wide:
-                shift_and_scale_rows(X[start : start + count], base, scale, rows)
-                _load_tile(rows, 0, size, d, center_rows[c + 1], 1.0, x)
+                shift_and_scale_rows(X[start : start + count], base[0], scale, points)
+                load_tile(points, 0, size, d, no_origin, 1.0, x)
                 distances_by_products(
                     X[start : start + count],
                     raw_centers,
@@ -322,11 +238,11 @@ def _specialize(name: str) -> Callable[..., Array]:
                     per_point,
                 )
             else:
-                _load_tile(X, start, count, d, base, scale, x)
+                load_tile(X, start, count, d, base, scale, x)
                 if has_covariances:
-                    _mahalanobis(x, centers, whitening, count, squared)
+                    mahalanobis(x, centers, whitening, count, squared)
                 else:
-                    _euclidean(x, centers, count, squared, per_point, X, start + size)
+                    euclidean(x, centers, count, squared, per_point, X, start + size)
             if task == DISTANCES:
                 _copy_out(squared, count, out, offset + start)
                 continue
@@ -335,65 +251,140 @@ def _specialize(name: str) -> Callable[..., Array]:
                     _apply_constants(squared, constants, rule, count)
                 find_nearest(squared, padded_count(count, x), per_point)
             if task >= LABELS:
-                _copy_out(per_point[LABEL:], count, out, offset + start)
+                _copy_out(aligned_rows(tile, LABEL, len(out)), count, out, offset + start)
                 continue
 
-            objective, raised = 0.0, task != SOFT
+            raised = task != SOFT
             if rule == FUZZY:
-                objective = fuzzy_rule(
+                objective += fuzzy_rule(
                     squared, m, typical_u, raised, count, per_point, unnormalized
                 )
             elif rule == HARD:
-                objective = hard_rule(count, per_point, unnormalized)
+                objective += hard_rule(count, per_point, unnormalized)
             elif has_typicalities:
-                objective = possibilistic_rule(
+                objective += possibilistic_rule(
                     squared, constants, m, raised, count, per_point, unnormalized
                 )
             elif has_covariances:
-                objective = gaussian_rule(squared, count, per_point, unnormalized)
+                objective += gaussian_rule(squared, count, per_point, unnormalized)
             if task == SOFT:
                 _multiply_rows(unnormalized, per_point, NORMALIZER, count)
                 _copy_out(unnormalized, count, out, offset + start)
                 continue
 
-            sums[0, OBJECTIVE] += objective
-            _multiply_rows(normalizer[:1], per_point, WEIGHT, count)
+            _multiply_rows(normalizer, per_point, WEIGHT, count)
             if task == SUMS:
                 _add_costs(squared, unnormalized, count, per_point, sums)
             if has_covariances:
                 for j in range(c):
                     _offsets_from(x, centers[j], d, count, offsets, weighted, normalizer)
-                    _multiply_rows(weighted[:d], unnormalized, j, count)
-                    _add_products(weighted[:d], offsets[:d], count, scatter[j * padded :])
+                    _multiply_rows(weighted, unnormalized, j, count)
+                    _add_products(weighted, offsets, count, scatter[j * padded :])
             if wide:
-                add_moments(unnormalized, per_point, rows, count, d, n, moments)
+                add_moments(unnormalized, per_point, points, count, d, n, moments)
             else:
-                _multiply_rows(x[:d], per_point, NORMALIZER, count)
+                _multiply_rows(x, per_point, NORMALIZER, count)
                 for i in range(0, count, lanes(x)):
-                    store(x, d, i, load(normalizer, 0, i))
-                _add_products(unnormalized, x[: (d + 3) // 4 * 4], count, moments)
-                if d % 4 == 0:  # The normalizers' row would be alone in its group of four.
-                    _add_masses(unnormalized, per_point, count, d, moments)
+                    store(x, d, i, load(normalizer, 0, i))  # Its products are the masses.
+                left, right = unnormalized, aligned_rows(tile, first_free, d + 1)
+                if by_feature:
+                    left, right = right, left
+                _add_products(left, right, count, moments)
 
         objective_unit = typical_u ** (m - 1) / weight_scale
         factor = objective_unit if objective_unit > 1e-200 / weight_scale else 1e-200 / weight_scale
-        for j in range(record_rows):  # Where the true unit underflows, the sums' ratios stay right.
-            mass, length = moments[j, d], 1 / scale
-            sums[j, OBJECTIVE] *= objective_unit
+        length = 1 / scale
+        for j in range(len(sums)):  # Where the true unit underflows, the sums' ratios stay right.
+            mass = element(moments, d, j) if by_feature else element(moments, j, d)
+            sums[j, OBJECTIVE] = objective * objective_unit if j == 0 else 0.0
             sums[j, MASS] = mass * factor
-            sums[j, COST] *= factor
+            sums[j, COST] = element(sums, j, COST) * factor
             for k in range(d):
-                shift = moments[j, k] * length - mass * (raw_centers[j, k] - base[k])
-                sums[j, SHIFT + k] = shift * factor
+                moment = element(moments, k, j) if by_feature else element(moments, j, k)
+                center = element(raw_centers, j, k) - element(base, 0, k)
+                sums[j, SHIFT + k] = (moment * length - mass * center) * factor
             if has_covariances:
                 for k in range(d):
                     for other in range(d):
                         product = scatter[j * padded + k, other] * length * length
                         sums[j, SHIFT + d + k * d + other] = product * factor
-        return sums
 
     fused_pass.__qualname__ = f"{name}_pass"  # Names its files in the cache.
-    return kernel(fused_pass)
+    return lean_kernel(fused_pass)
 
 
 PASSES = {name: _specialize(name) for name in ("plain", "possibilistic", "mahalanobis", "wide")}
+
+
+class _Layout(NamedTuple):
+    """A tile's points, whether `moments` has a row for each feature, and the arrays' shapes."""
+
+    size: int
+    by_feature: bool
+    tile: tuple[int, int]
+    rows: tuple[int, int]
+    moments: tuple[int, int]
+    sums: tuple[int, int]
+
+
+@lru_cache(256)
+def _layout(kind: str, task: int, n: int, d: int, c: int, itemsize: int) -> _Layout:
+    def round_up(count: int, step: int) -> int:
+        return -(-count // step) * step
+
+    def aligned(height: int, width: int) -> tuple[int, int]:
+        """Rows of an odd number of cache lines use different sets. One more is for aligning."""
+        line = CACHE_LINE // itemsize
+        return height + 1, (round_up(width, line) // line | 1) * line
+
+    wide, padded, vector = kind == "wide", d + _SPARE_ROWS, REGISTER_BYTES // itemsize
+    sizes = [max(count * vector, _MIN_TILE) for count in _TILE_VECTORS]
+    cached = (size for size in sizes if size * (padded + c + 4) * itemsize <= _CACHE_BYTES)
+    size = min(_MIN_TILE if wide else next(cached, sizes[1]), round_up(n + 1, WIDE * vector))
+    tile_rows = PER_POINT_ROWS + (2 * c if task == SUMS else c) + padded
+    tile_rows += 2 * padded if kind == "mahalanobis" else c // size + 1 if wide else 0
+    # `_add_products` takes three rows by four, so one order wastes less than the other.
+    by_feature = kind in ("plain", "possibilistic") and (
+        round_up(d + 1, 3) * round_up(c, 4) < round_up(c, 3) * round_up(d + 1, 4)
+    )
+    records, width = c if task <= SUMS else 0, padded + 2 * vector * wide
+    scatter_rows = records * padded if kind == "mahalanobis" else 0
+    return _Layout(
+        size,
+        by_feature,
+        tile=aligned(tile_rows, size),
+        rows=aligned(c + 2 + (size + 3) * wide, width),
+        moments=(padded, records + 3) if by_feature else (records + GROUP + scatter_rows, width),
+        sums=(records, SHIFT + d + (d * d if kind == "mahalanobis" else 0)),
+    )
+
+
+def run_pass(kind: str, X: Array, weights: Array, plan: Plan, out: Array, offset: int) -> Array:
+    """Run one block of points through the pass.
+
+    Parameters
+    ----------
+    kind
+        A key of `PASSES`.
+    X, weights
+        The block. `weights` is empty where all are 1.
+    plan
+        The clusters, and the task.
+    out, offset
+        SOFT, DISTANCES, LABELS and TWO_NEAREST (the label and the two least squared distances)
+        fill `out[:, offset:]` with a column for each point.
+
+    Returns
+    -------
+    ndarray
+        Under SUMS, the sufficient statistics, a row for each cluster: OBJECTIVE (in the first
+        row), MASS (the sum of u^m), COST (of u^m times the squared distance), SHIFT (of u^m
+        times the offset from the center) and, with `whitening`, the scatter matrix. STEP
+        leaves the costs out.
+    """
+    layout = _layout(kind, plan.task, len(X), X.shape[1], len(plan.centers), X.itemsize)
+    size, by_feature, tile, rows, moments, shape = layout
+    sums = np.zeros(shape)
+    scratch = np.zeros(tile, X.dtype), np.zeros(rows, X.dtype), np.zeros(moments)
+    PASSES[kind](X, weights, *plan, out, offset, size, by_feature, *scratch, sums)
+    return sums

@@ -18,6 +18,7 @@ import numpy as np
 from fcmseg.base.image import Array
 from fcmseg.base.jit import lean_routine
 from fcmseg.engine.kernels.simd import (
+    as_bits,
     exp2,
     lanes,
     load,
@@ -27,6 +28,7 @@ from fcmseg.engine.kernels.simd import (
     pair_lanes,
     pair_load,
     pair_zeros,
+    square,
     store,
     total,
     where,
@@ -38,6 +40,8 @@ from fcmseg.engine.kernels.simd import (
 
 # Rows of a tile's per-point values. numba would compile a routine anew for each plain int.
 WEIGHT, NORMALIZER, LABEL, NEAREST, SECOND, PER_POINT_ROWS = map(cast(Any, np.intp), range(6))
+# Squared distances whose products float32 holds: the range of the nearest, and a cap on the others.
+_PAIRED_LOW, _PAIRED_HIGH, _PAIRED_FARTHEST = 2.0**-60, 2.0**10, 2.0**63
 
 
 @lean_routine
@@ -97,10 +101,23 @@ def fuzzy_rule(
     exponent = 1 / (m - 1)
     squarings = 0 if m == 2 else 1 if m == 1.5 else 2 if m == 1.25 else 3 if m == 1.125 else -1
     objective = wide_zeros(per_point)
+    farthest, every_lane = objective + _PAIRED_FARTHEST, as_bits(objective <= 0)
     for i in range(0, count, wide_lanes(per_point)):
         nearest = wide_load(per_point, NEAREST, i)
         summed = wide_zeros(per_point)
-        for j in range(len(squared)):
+        in_range = (nearest - _PAIRED_LOW) * (nearest - _PAIRED_HIGH) <= 0
+        paired = (
+            len(squared) // 2 * 2 if m == 2 and raised and as_bits(in_range) == every_lane else 0
+        )
+        for j in range(0, paired, 2):  # Division bounds the speed, so one serves two clusters.
+            first = minimum(wide_load(squared, j, i), farthest)
+            second = minimum(wide_load(squared, j + 1, i), farthest)
+            quotient = nearest / (first * second)
+            first, second = quotient * second, quotient * first
+            summed += first + second
+            store(unnormalized, j, i, square(first))
+            store(unnormalized, j + 1, i, square(second))
+        for j in range(paired, len(squared)):
             distance = wide_load(squared, j, i)
             term = ratio = where(distance <= nearest, 1, nearest / distance)
             if squarings < 0:

@@ -8,6 +8,7 @@ Vectors take `+ - * /` and `<=`, with each other or with a scalar.
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import llvmlite.binding
@@ -30,8 +31,10 @@ def _targets_avx512() -> bool:
 
 REGISTER_BYTES = 64 if _targets_avx512() else 32
 WIDE = 4  # Registers in a wide vector: enough independent work to hide an instruction's latency.
+CACHE_LINE = 64  # Bytes.
 _FUSE = ("contract",)
 _INT32 = ir.IntType(32)
+_INTERLEAVED, _HALVES = ((0, 4, 1, 5), (2, 6, 3, 7)), ((0, 1, 4, 5), (2, 3, 6, 7))
 
 
 class Vector(types.Type):
@@ -55,23 +58,33 @@ def _shuffle(builder: Any, first: Any, second: Any, picks: Sequence[int]) -> Any
     return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(picks))(list(picks)))
 
 
+def _splat(builder: Any, scalar: Any, count: int) -> Any:
+    empty = ir.VectorType(scalar.type, count)(ir.Undefined)
+    first = builder.insert_element(empty, scalar, _INT32(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(_INT32, count)(None))
+
+
+def _constant(builder: Any, kind: Any, value: float) -> Any:
+    """A vector of one value. A literal would spell it out for each lane, and compile slowly."""
+    return _splat(builder, kind.element(value), kind.count)
+
+
 def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
     """Return `value` as a vector, repeating a scalar in every lane."""
     if isinstance(given, Vector):
         return value
-    empty = context.get_value_type(vector)(ir.Undefined)
-    scalar = context.cast(builder, value, given, vector.dtype)
-    return _shuffle(
-        builder, builder.insert_element(empty, scalar, _INT32(0)), empty, [0] * vector.lanes
-    )
+    return _splat(builder, context.cast(builder, value, given, vector.dtype), vector.lanes)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, target: Any) -> Any:
     """Point to `array[row, column]`, the first three arguments, as a `target`."""
-    array = context.make_array(signature.args[0])(context, builder, args[0])
-    at = [context.cast(builder, args[i], signature.args[i], types.intp) for i in (1, 2)]
-    pointer = cgutils.get_item_pointer(context, builder, signature.args[0], array, at)
-    return builder.bitcast(pointer, target.as_pointer())
+    array = signature.args[0]
+    if array.layout != "C":
+        raise TypeError(f"vectors need a C-contiguous array, not {array}")
+    field = partial(context.data_model_manager[array].get, builder, args[0])
+    row, column = (context.cast(builder, args[i], signature.args[i], types.intp) for i in (1, 2))
+    offset = builder.add(builder.mul(row, builder.extract_value(field("shape"), 1)), column)
+    return builder.bitcast(builder.gep(field("data"), [offset]), target.as_pointer())
 
 
 def _define_operator(symbol: Any, emit: Callable[..., Any], gives_mask: bool = False) -> None:
@@ -139,6 +152,37 @@ wide_lanes, wide_zeros, wide_load = _define_width(WIDE)
 
 
 @intrinsic
+def element(typing: Any, array: Any, row: Any, column: Any) -> Any:
+    """`array[row, column]`, without the code for negative indices, which is slow to compile."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = context.get_value_type(array.dtype)
+        return builder.load(_address(context, builder, signature, args, kind))
+
+    return array.dtype(array, row, column), emit
+
+
+@intrinsic
+def aligned_rows(typing: Any, array: Any, first: Any, count: Any) -> Any:
+    """`array[first : first + count]`, moved on to the next cache line. For lean kernels only."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        model, size = context.data_model_manager[array], context.get_value_type(types.intp)
+        byte = ir.IntType(8)
+        start = _address(context, builder, signature, (*args[:2], args[2].type(0)), byte)
+        skip = builder.and_(builder.neg(builder.ptrtoint(start, size)), size(CACHE_LINE - 1))
+        data = builder.bitcast(builder.gep(start, [skip]), model.get(builder, args[0], "data").type)
+        height = context.cast(builder, args[2], signature.args[2], types.intp)
+        shape = builder.insert_value(model.get(builder, args[0], "shape"), height, 0)
+        view = model.set(builder, model.set(builder, args[0], data, "data"), shape, "shape")
+        return model.set(
+            builder, view, builder.mul(height, builder.extract_value(shape, 1)), "nitems"
+        )
+
+    return array(array, first, count), emit
+
+
+@intrinsic
 def store(typing: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
     """Write a vector from `array[row, column]` on. Bounds are not checked."""
 
@@ -171,11 +215,20 @@ def load_four_columns(typing: Any, array: Any, row: Any, column: Any) -> Any:
         rows = [builder.add(args[1], args[1].type(lane)) for lane in range(vector.lanes)]
         at = [_address(context, builder, signature, (args[0], row, args[2]), quad) for row in rows]
         parts = [builder.load(address, align=1) for address in at]
-        while len(parts) > 1:
+        # Vector k gets rows k, k + 4 and so on, so that each run of four lanes transposes alone.
+        parts = [part for k in range(4) for part in parts[k::4]]
+        while len(parts) > 4:
             pairs = zip(parts[::2], parts[1::2], strict=True)
             parts = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
-        picks = [range(k, 4 * vector.lanes, 4) for k in range(4)]
-        columns = [_shuffle(builder, parts[0], parts[0], pick) for pick in picks]
+
+        def mixed(a: Any, b: Any, picks: Sequence[int]) -> Any:
+            runs = range(0, vector.lanes, 4)
+            return _shuffle(
+                builder, a, b, [run + k % 4 + k // 4 * vector.lanes for run in runs for k in picks]
+            )
+
+        halves = [[mixed(*parts[k : k + 2], picks) for k in (0, 2)] for picks in _INTERLEAVED]
+        columns = [mixed(*half, picks) for half in halves for picks in _HALVES]
         return context.make_tuple(builder, signature.return_type, columns)
 
     return types.UniTuple(vector, 4)(array, row, column), emit
@@ -191,6 +244,14 @@ def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
         )
 
     return otherwise(mask, chosen, otherwise), emit
+
+
+@intrinsic
+def square(typing: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fmul(args[0], args[0], flags=_FUSE)
+
+    return vector(vector), emit
 
 
 @intrinsic
@@ -286,9 +347,9 @@ def add_totals(typing: Any, array: Any, row: Any, column: Any, vectors: Any) -> 
 
 
 def _polynomial(builder: Any, x: Any, coefficients: Sequence[float]) -> Any:
-    value = x.type(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        value = builder.fadd(builder.fmul(value, x, flags=_FUSE), x.type(coefficient), flags=_FUSE)
+    value, *rest = (_constant(builder, x.type, one) for one in reversed(coefficients))
+    for coefficient in rest:
+        value = builder.fadd(builder.fmul(value, x, flags=_FUSE), coefficient, flags=_FUSE)
     return value
 
 
@@ -321,12 +382,13 @@ def log2(typing: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         # x = 2^exponent * mantissa, with the mantissa near 1, where the series of atanh is short.
-        real, shift = args[0].type, integers(floats.nmant)
+        real, shift = args[0].type, _constant(builder, integers, floats.nmant)
+        one = _constant(builder, real, 1.0)
         bits = builder.bitcast(args[0], integers)
-        lowest_mantissa = builder.bitcast(real(math.sqrt(0.5)), integers)
+        lowest_mantissa = builder.bitcast(_constant(builder, real, math.sqrt(0.5)), integers)
         exponent = builder.ashr(builder.sub(bits, lowest_mantissa), shift)
         mantissa = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), real)
-        z = builder.fdiv(builder.fsub(mantissa, real(1.0)), builder.fadd(mantissa, real(1.0)))
+        z = builder.fdiv(builder.fsub(mantissa, one), builder.fadd(mantissa, one))
         fraction = builder.fmul(z, _polynomial(builder, builder.fmul(z, z), series), flags=_FUSE)
         whole = builder.sitofp(builder.trunc(exponent, ir.VectorType(_INT32, vector.lanes)), real)
         return builder.fadd(fraction, whole, flags=_FUSE)
@@ -348,10 +410,11 @@ def exp2(typing: Any, vector: Any) -> Any:
         rint = cgutils.get_or_insert_function(builder.module, ir.FunctionType(real, [real]), name)
         whole = builder.call(rint, [x])
         mantissa = _polynomial(builder, builder.fsub(x, whole), series)
-        in_low_bits = builder.fadd(whole, real(1.5 * 2.0**floats.nmant))
-        exponent = builder.shl(builder.bitcast(in_low_bits, integers), integers(floats.nmant))
+        in_low_bits = builder.fadd(whole, _constant(builder, real, 1.5 * 2.0**floats.nmant))
+        shift = _constant(builder, integers, floats.nmant)
+        exponent = builder.shl(builder.bitcast(in_low_bits, integers), shift)
         power = builder.bitcast(builder.add(builder.bitcast(mantissa, integers), exponent), real)
-        in_range = builder.fcmp_ordered(">", x, real(float(floats.minexp + 26)))
-        return builder.select(in_range, power, real(0.0))
+        in_range = builder.fcmp_ordered(">", x, _constant(builder, real, floats.minexp + 26.0))
+        return builder.select(in_range, power, real(None))
 
     return vector(vector), emit
