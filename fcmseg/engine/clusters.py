@@ -11,6 +11,7 @@ from fcmseg.base import jit
 from fcmseg.base.errors import InputError
 from fcmseg.base.former_names import moved
 from fcmseg.base.image import Array
+from fcmseg.base.jit import ahead
 from fcmseg.base.lazy import cached
 from fcmseg.base.parallel import map_blocks
 from fcmseg.base.settings.methods import METHODS, Method, MethodName
@@ -83,9 +84,7 @@ class Clusters:
 
     @property
     def is_wide(self) -> bool:
-        """Whether the pass is faster as matrix products."""
-        c, d = self.centers.shape
-        return self.covariances is None and c >= _WIDE_CLUSTERS and d >= _WIDE_FEATURES
+        return self.covariances is None and is_wide(*self.centers.shape)
 
     def memberships(self, X: ArrayLike) -> Array:
         """Return how much each row of X belongs to each cluster, shape (n, c).
@@ -175,6 +174,7 @@ class Clusters:
         kind = "mahalanobis" if len(whitening) else "possibilistic" if len(constants) else "plain"
         if self.is_wide:
             kind, frame = "wide", self._among_centers(frame)
+        ahead.wait()
         plan = kernel.Plan(*frame, self.centers, whitening, constants, rule, float(self.m), task)
 
         def run(block: Block, out: Array | None) -> Array:
@@ -226,6 +226,11 @@ class Clusters:
 
         map_blocks(fill, points.slices)
         return out
+
+
+def is_wide(c: int, d: int) -> bool:
+    """Whether the pass for so many spherical clusters and features is faster as matrix products."""
+    return c >= _WIDE_CLUSTERS and d >= _WIDE_FEATURES
 
 
 def _fits_float32(frame: Frame) -> bool:

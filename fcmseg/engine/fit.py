@@ -9,6 +9,8 @@ from fcmseg.base.errors import OptionError
 from fcmseg.base.parallel import limits
 from fcmseg.base.settings.methods import MethodName, check_method
 from fcmseg.engine import arguments
+from fcmseg.engine.clusters import is_wide
+from fcmseg.engine.first_run import expecting_pass
 from fcmseg.engine.model import Model
 from fcmseg.engine.points import Points, as_matrix, as_points, column_names, in_order
 from fcmseg.engine.selection.cluster_count import choose_c
@@ -93,8 +95,9 @@ def cluster(
         points = as_points(X, weights, int(c))
         free = arguments.free_centers(fixed, start, int(c))
         schedule = schedule_for(points, free, method, tol, max_iter)
-        if start is None:
-            model = fit_by_search(points, schedule, method, m, seed, n_init)
-        else:
-            model = fit_from(start, points, schedule, method, m)
+        with expecting_pass(points.dtype, wide=is_wide(int(c), points.dimension)):
+            if start is None:
+                model = fit_by_search(points, schedule, method, m, seed, n_init)
+            else:
+                model = fit_from(start, points, schedule, method, m)
     return replace(model, columns=columns) if columns else model

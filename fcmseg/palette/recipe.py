@@ -14,6 +14,7 @@ from fcmseg.base.image import Array, Image, Scene
 from fcmseg.base.lazy import cached
 from fcmseg.base.parallel import limits
 from fcmseg.base.settings.options import check_number
+from fcmseg.engine.first_run import expecting_pass
 from fcmseg.load.pictures.animation import Animation, join_frames, open_animation
 from fcmseg.palette.animation.recipe import Animated, reduce_frames
 from fcmseg.palette.histogram import MAX_COLORS, count_colors, is_gray, load_picture
@@ -168,7 +169,7 @@ def reduce_colors(image: Image, plan: PalettePlan) -> Quantized:
         memory.extent_of_scene(Scene(image)), dithers=bool(plan.dither or plan.compact)
     )
     memory.require_memory(needed)
-    with memory.reserved(needed):
+    with memory.reserved(needed), expecting_pass(np.float32):
         histogram, layout = count_colors(image)
         remapper = Remapper.choose(histogram, plan)
         indices, figures = remapper.within_quality(lambda remapper: remapper.remap_still(layout))

@@ -9,6 +9,7 @@ import numpy as np
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Image, Mask, Scene
 from fcmseg.base.settings.options import Options
+from fcmseg.engine.first_run import expecting_pass
 from fcmseg.engine.model import reordered
 from fcmseg.engine.points import Block, RowPoints
 from fcmseg.features.rows import Elements, feature_rows, held_if_affordable
@@ -33,7 +34,8 @@ def segment_values(scene: Scene, options: Options, stored: ImageModel | None) ->
     space = choose_space(replace(image, valid=inside), color_rows, options, stored)
 
     if options.weights.keys() == {"color"}:
-        assignment = classify(image, *color_rows(space), space, options, stored)
+        with expecting_pass(np.float32):
+            assignment = classify(image, *color_rows(space), space, options, stored)
     else:
         from fcmseg.features.mixing import mixed_rows
 

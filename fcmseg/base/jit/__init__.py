@@ -9,6 +9,7 @@ import numba.extending
 from numba.core import event
 
 from fcmseg.base import progress
+from fcmseg.base.jit import ahead
 
 try:
     from fcmseg.base.jit import quick_cache
@@ -69,6 +70,7 @@ def start_runtime() -> None:
 
 class _CompileListener(event.Listener):
     def on_start(self, event: Any) -> None:
+        ahead.start()
         progress.compiling()
 
     def on_end(self, event: Any) -> None:

@@ -39,7 +39,9 @@ class _Cache(FunctionCache):
         if self.installed and (found := self.installed.load_overload(sig, target_context)):
             return found
         try:
-            return _load(self, sig, target_context)
+            loaded = _load(self, sig, target_context)
+            # Two processes that save at once can leave one's code under the other's signature.
+            return loaded if loaded and loaded.signature.args == tuple(sig) else None
         except Exception:  # A file was cut short or garbled, and unpickling may raise anything.
             with suppress(OSError):
                 self.flush()

@@ -1,4 +1,4 @@
-"""Compiling kernels a fifth sooner, through insides of numba that change with its releases."""
+"""Compiling kernels a third sooner, through insides of numba that change with its releases."""
 
 from typing import Any
 
@@ -9,21 +9,21 @@ _finish, _linkable = JITCodeLibrary._finalize_specific, JITCodeLibrary._get_modu
 
 
 class _Library(JITCodeLibrary):
-    """numba makes machine code of every routine, and then again inside each kernel that calls it.
+    """numba optimizes and assembles every routine, and then again inside each kernel that calls it.
 
-    This makes it once. A routine is known by its lack of a wrapper for Python.
+    This does so once. A routine is known by its lack of a wrapper for Python.
     """
 
     @property
     def _is_routine(self) -> bool:
         return not any(own.name.startswith("_ZN7cpython") for own in self._final_module.functions)
 
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-        for function in module.functions:
-            if not function.is_declaration:
-                passes, builder = self._codegen._function_pass_manager()
-                passes.run(function, builder)
+    def add_llvm_module(self, module: Any) -> None:
+        self._final_module.link_in(module)  # The passes over the whole module optimize it anyway.
+
+    def _optimize_final_module(self) -> None:
+        if not self._is_routine:
+            super()._optimize_final_module()
 
     def _finalize_specific(self) -> None:
         if self._is_routine:

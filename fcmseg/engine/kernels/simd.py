@@ -221,14 +221,14 @@ def load_four_columns(typing: Any, array: Any, row: Any, column: Any) -> Any:
             pairs = zip(parts[::2], parts[1::2], strict=True)
             parts = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
 
-        def mixed(a: Any, b: Any, picks: Sequence[int]) -> Any:
-            runs = range(0, vector.lanes, 4)
+        def mixed(pair: Sequence[Any], picks: Sequence[int]) -> Any:
+            (a, b), runs = pair, range(0, vector.lanes, 4)
             return _shuffle(
                 builder, a, b, [run + k % 4 + k // 4 * vector.lanes for run in runs for k in picks]
             )
 
-        halves = [[mixed(*parts[k : k + 2], picks) for k in (0, 2)] for picks in _INTERLEAVED]
-        columns = [mixed(*half, picks) for half in halves for picks in _HALVES]
+        halves = [[mixed(parts[k : k + 2], picks) for k in (0, 2)] for picks in _INTERLEAVED]
+        columns = [mixed(half, picks) for half in halves for picks in _HALVES]
         return context.make_tuple(builder, signature.return_type, columns)
 
     return types.UniTuple(vector, 4)(array, row, column), emit

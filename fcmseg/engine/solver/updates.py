@@ -190,8 +190,7 @@ def alternating_update(
     empty
         A free cluster without points, or -1.
     """
-    update = np.empty((3, *clusters.centers.shape))
-    longest, empty = _update_centers(clusters.centers, sums, free, update)
+    update, longest, empty = center_update(clusters.centers, sums, free)
     if clusters.covariances is None:
         return update, longest, empty
     (c, d), shifts = clusters.centers.shape, update[STEP]
@@ -214,6 +213,12 @@ def alternating_update(
         rows[POSITION, :, -1] = logarithms * unit
         rows[STEP, :, -1] = (np.log(_proportions(mass)) - logarithms) * unit
     return rows, math.sqrt(np.einsum("jk,jk->j", rows[STEP], rows[STEP]).max()), -1
+
+
+def center_update(centers: Array, sums: Array, free: Array) -> tuple[Array, float, int]:
+    """`alternating_update` for clusters that have only centers."""
+    update = np.empty((3, *centers.shape))
+    return update, *_update_centers(centers, sums, free, update)
 
 
 def _covariance_gradient(
