@@ -12,9 +12,8 @@ def one_step(X, centers):
 
 
 def textbook_step(textbook, X, centers):
-    X = X.astype(np.float64)
-    u = textbook.memberships(textbook.squared(X, centers) + 1e-100, 2)
-    return textbook.iterate(X, u, 2).centers
+    weights = textbook.memberships(textbook.squared(X, centers) + 1e-100, 2) ** 2
+    return weights.T @ X / weights.sum(axis=0)[:, None]
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-12)])

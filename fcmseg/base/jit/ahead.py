@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fcmseg.base.parallel import memory_cap, thread_count
+from fcmseg.base.parallel import DEFAULT_MEMORY, memory_cap, thread_count
 
 
 @dataclass
@@ -78,7 +78,7 @@ def _can_help(kernel: Any) -> bool:
         not kernel.signatures
         and bool(folder and os.access(folder, os.W_OK))
         and thread_count() > 1
-        and memory_cap() is None
+        and (memory_cap() or DEFAULT_MEMORY) >= DEFAULT_MEMORY  # The process takes some 200 MB.
         # In an application that embeds Python, the executable is that application.
         and Path(sys.executable or "").name.lower().startswith("python")
     )
