@@ -14,7 +14,7 @@ from fcmseg.base.settings.options import Options
 from fcmseg.segmentation import memory
 from fcmseg.segmentation.borrowed import secured
 from fcmseg.segmentation.resolving import preset_of, resolve, with_settings
-from fcmseg.segmentation.sources import Sources, load_model
+from fcmseg.segmentation.sources import Sources, is_path, load_model
 
 if TYPE_CHECKING:
     from fcmseg.results.result_maps import ResultMaps
@@ -40,7 +40,7 @@ def find(
 
         volume = open_volume(sources, options)
         resolved = resolve(options, volume.image.kind, stored, sources.given())
-        if not needs_whole(volume, resolved):
+        if not needs_whole(volume, resolved, maps):
             return find_in_chunks(volume, resolved, with_settings(stored, resolved))
 
     reached("reading", 0.0)
@@ -49,20 +49,21 @@ def find(
     scene, check = secured(scene, sources.image) if to_keep else (scene, None)
     reached("clustering", 0.15)
     options = resolve(options, scene.image.kind, stored, sources.given())
-    needed = memory.memory_needed(memory.extent_of_scene(scene), options, maps)
-    memory.require_memory(needed)
-    with memory.reserved(needed):
+    extent = memory.extent_of_scene(scene)
+    extent = extent._replace(classes=stored.c) if stored else extent
+    if check and not is_path(sources.image):  # The caller's own array is outside the budget.
+        extent = extent._replace(borrowed=scene.image.data.nbytes)
+    with memory.planned(extent, options, maps) as needed:
         assignment = assign(scene, options, stored)
+        if options.objects and not assignment.objects:
+            from fcmseg.objects.classes import with_objects
+
+            reached("splitting", 0.4)
+            assignment = with_objects(assignment, scene, options, is_fitted=stored is None)
     if scene.parcellation and "parcellation" not in assignment.extras:
         raise OptionError(
             "`parcellation` needs a brain's atlas, and the default `c`, `m` and `method`"
         )
-    if options.objects and not assignment.objects:
-        from fcmseg.objects.classes import with_objects
-
-        reached("splitting", 0.4)
-        with memory.reserved(needed):
-            assignment = with_objects(assignment, scene, options, is_fitted=stored is None)
 
     from fcmseg.results.result_maps import ResultMaps
 

@@ -19,7 +19,8 @@ from fcmseg.features.rows import Elements, feature_rows
 from fcmseg.features.space import FeatureSpace
 from fcmseg.load import load_image
 from fcmseg.maps.layout import Layout, TableLayout
-from fcmseg.objects.tiles import Finder, Part
+from fcmseg.objects.parts import Part
+from fcmseg.objects.tiles import Finder
 from fcmseg.segmentation.assignment import Assignment
 from fcmseg.segmentation.image_model import ImageModel
 from fcmseg.segmentation.resolving import classes_wanted
@@ -171,7 +172,7 @@ def _rows(
     if statistics.table is not None:
         values, counts = statistics.table
         layout, points = feature_rows(values, None, space, clusters)
-        return TableLayout(layout.index, counts), replace(points, weights=counts)
+        return TableLayout(layout.index_at(...), counts), replace(points, weights=counts)
     if is_held(volume.image):
         scene = volume.whole()
         return feature_rows(scene.image.data, scene.inside, space, clusters)

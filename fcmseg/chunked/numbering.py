@@ -18,9 +18,9 @@ from fcmseg.maps.tiling import Region, Shape, regions, shifted
 from fcmseg.objects.contours import Contours
 from fcmseg.objects.measures import Table
 from fcmseg.objects.outlines import contours_in
+from fcmseg.objects.parts import Part, label_type, located, painted
 from fcmseg.objects.sampling import Grid
 from fcmseg.objects.table import object_table
-from fcmseg.objects.tiles import Part, label_type, located, painted
 from fcmseg.segmentation.assignment import Assignment
 
 Record = TypeVar("Record")

@@ -15,13 +15,14 @@ from fcmseg.chunked.volume import Tile, Volume
 from fcmseg.maps.tiling import Region
 from fcmseg.objects.classes import ClassObjects, class_signal, estimate_class, label_of
 from fcmseg.objects.nuclei import LABEL, Nuclei, estimate_nuclei
+from fcmseg.objects.parts import Part
 from fcmseg.objects.sampling import Grid, sample_regions, sample_scene
-from fcmseg.objects.tiles import BYTES_PER_ELEMENT, Finder, Part
+from fcmseg.objects.tiles import Finder
 from fcmseg.segmentation.assignment import Assignment, Objects
 from fcmseg.segmentation.image_model import ImageModel
+from fcmseg.segmentation.memory import TILE_BYTES_PER_ELEMENT
 
 _FLAT_BYTES_PER_ELEMENT = 36  # A 2-D tile holds its maps, and is split up again for the work.
-_CLASS_HALO = 256  # Pixels, at least, since the objects of a class may have any size.
 
 
 def fit_nuclei(volume: Volume, options: Options, stored: ImageModel | None) -> Fit:
@@ -62,9 +63,7 @@ def fit_with_objects(
     found = replace(
         fit.assignment, notes=(*(() if plan.refitted else fit.assignment.notes), *plan.notes)
     )
-    finder, halo = plan.finder, plan.finder.halo
-    if len(finder.grid.axes) == 2:
-        halo = tuple(reach and max(reach, _CLASS_HALO) for reach in halo)
+    finder, halo = plan.finder, plan.finder.wide_halo
     find, assign = partial(_find_class, fit.assign, plan), partial(_core_classes, fit.assign)
     tiled = overlapping_fit(fit.volume, found, assign, halo, _bytes_per_element(finder))
     tiled = replace(tiled, thumbnail=fit.thumbnail, done=fit.done)
@@ -72,7 +71,7 @@ def fit_with_objects(
 
 
 def _bytes_per_element(finder: Finder) -> int:
-    return _FLAT_BYTES_PER_ELEMENT if len(finder.grid.axes) == 2 else BYTES_PER_ELEMENT
+    return _FLAT_BYTES_PER_ELEMENT if len(finder.grid.axes) == 2 else TILE_BYTES_PER_ELEMENT
 
 
 def _with_objects(fit: Fit, label: int, objects: TiledObjects) -> Fit:

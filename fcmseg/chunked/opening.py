@@ -1,7 +1,7 @@
 """From what the user gave to a `Volume`: its arrays, its tiles, and the memory that they take."""
 
 import math
-import sys
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -11,7 +11,7 @@ import numpy as np
 from dask.base import tokenize
 
 from fcmseg.base.errors import InputError, OptionError
-from fcmseg.base.image import Array, Image
+from fcmseg.base.image import Array, Image, Scene
 from fcmseg.base.parallel import DEFAULT_MEMORY, memory_budget
 from fcmseg.base.settings.options import OPTIONS, Options
 from fcmseg.chunked.volume import Cutter, Volume, in_chunks
@@ -24,6 +24,7 @@ from fcmseg.load.source import with_spacing
 from fcmseg.load.tiff.slide import Slide, can_be_held, open_slide, tiled_series
 from fcmseg.load.volumes.zarr import Stored, open_beside, open_zarr
 from fcmseg.maps.tiling import Shape, joined_chunks, split_chunk
+from fcmseg.segmentation.memory import budget_lacking, extent_of_scene, memory_needed
 from fcmseg.segmentation.resolving import preset_of
 from fcmseg.segmentation.sources import Sources, is_dask, is_zarr
 from fcmseg.segmentation.values import with_bands
@@ -32,7 +33,6 @@ _TILE_VALUES = 1 << 21
 _SLAB_BYTES = 1 << 26  # A larger chunk is decoded anew for each part of this size.
 _ENOUGH_TASKS, _MOST_TILES_A_TASK = 64, 16  # A scheduler spends milliseconds on each task.
 _WORK_A_VALUE = 32  # Bytes: a tile, its rows' numbers, and a few float maps with their encoding.
-_WHOLE_BYTES_A_VALUE = 48  # What smoothing or a bias field holds at most.
 _SLIDE_SIDES, _SLIDE_BYTES = (2048, 1024, 512), 1 << 24
 _CHUNK_SHARE = 0.55  # Of the budget. The rest goes to Python's libraries and to the tile.
 
@@ -104,7 +104,7 @@ def _given_beside(sources: Sources, image: Image) -> tuple[tuple[str, ...], list
     return tuple(role for role, _ in given), [_beside(*each, blank) for each in given]
 
 
-def needs_whole(volume: Volume, options: Options) -> bool:
+def needs_whole(volume: Volume, options: Options, maps: Collection[str]) -> bool:
     """Whether the resolved options look at neighbors. Raises if the volume is too large then."""
     preset = preset_of(options)
     names = [name for name in options.active() if name not in preset.accepts_in_chunks]
@@ -114,18 +114,22 @@ def needs_whole(volume: Volume, options: Options) -> bool:
     named += ["`bands`"] * bool(options.bands and volume.cutter.is_picture)
     image, is_slide = volume.image, volume.image.format == "pyramid"
     named += ["`channels`"] * (is_slide and "channel" in volume.cutter.roles)
-    needed = _WHOLE_BYTES_A_VALUE * image.data.size
-    advice = f'do without, crop it, or allow `max_memory="{needed // 2**30 + 1}G"`'
+    if not named:
+        return False
     if is_slide and not can_be_held(math.prod(image.shape), image.data.size):
-        needed, advice = sys.maxsize, "do without, or crop it"
-    elif is_slide and memory_budget() > DEFAULT_MEMORY // 2:
-        needed = 0  # The same picture in strips would be read whole, unless memory is short.
-    if named and needed > memory_budget():
-        raise OptionError(
-            f"{' and '.join(named)} cannot work chunk by chunk, and this "
-            f"{'image' if is_slide else 'volume'} is too large to hold whole: {advice}"
+        advice = "do without, or crop it"
+    else:
+        extent = extent_of_scene(Scene(image))._replace(
+            is_picture=is_slide and volume.cutter.is_picture
         )
-    return bool(named)
+        extent = extent._replace(extra=extent.elements * len({*volume.cutter.roles} - {"channel"}))
+        if not (size := budget_lacking(memory_needed(extent, options, maps))):
+            return True
+        advice = f'do without, crop it, or allow `max_memory="{size}"`'
+    raise OptionError(
+        f"{' and '.join(named)} cannot work chunk by chunk, and this "
+        f"{'image' if is_slide else 'volume'} is too large to hold whole: {advice}"
+    )
 
 
 def _dask_image(values: da.Array, channel_axis: int | None) -> Image:

@@ -92,7 +92,7 @@ def with_halo(volume: Volume, halo: Shape, bytes_per_element: float) -> Volume:
 
 def core_of(assignment: Assignment, tile: Tile) -> Assignment:
     """The assignment of a tile's scene without the halo. The halo's rows stay, with no weight."""
-    index = np.ascontiguousarray(assignment.layout.index[tile.core])
+    index = np.ascontiguousarray(assignment.layout.index_at(tile.core))
     counts = np.bincount(index.ravel(), minlength=assignment.layout.rows + 1)[1:].astype(float)
     extras = {name: partial(_cropped, make, tile) for name, make in assignment.extras.items()}
     image = tile.core_scene.image

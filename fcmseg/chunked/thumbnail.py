@@ -51,7 +51,7 @@ class Thumbnail:
                 return []
             here.append(slice(kept[start] - cut.start, kept[stop - 1] - cut.start + 1, kept.step))
             there.append(slice(start, stop))
-        index = assignment.layout.index[*here]
+        index = assignment.layout.index_at(tuple(here))
         rows, places = np.unique(np.append(index, 0), return_inverse=True)  # 0 is always first.
         soft = np.pad(assignment.soft.bytes_at(rows[1:].astype(np.intp) - 1).T, [(1, 0), (0, 0)])
         soft = soft[places[:-1].reshape(index.shape)]

@@ -3,6 +3,7 @@
 Everything is computed once a row and then painted, so pixels of one color share their work.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -14,6 +15,7 @@ from fcmseg.base.lazy import cached
 from fcmseg.base.parallel import blocks, map_blocks
 
 _PAINT_BLOCK = 1 << 20
+_ONES = np.array([byte.bit_count() for byte in range(256)], np.uint8)
 
 
 class Layout(Protocol):
@@ -27,12 +29,17 @@ class Layout(Protocol):
     def counts(self) -> Array | None:
         """How many elements each row stands for; None for one each."""
 
-    @property
-    def index(self) -> Array:
-        """Each element's row plus one, or 0 outside."""
+    def index_at(self, where: Any) -> Array:
+        """The row plus one, or 0 outside, of the elements that this NumPy index picks."""
 
     def paint(self, values: Array) -> Array:
         """Spread `values`, shaped `(rows, ...)`, over the image, with 0 outside."""
+
+
+def is_whole(layout: Layout) -> bool:
+    """Whether no element lies outside."""
+    count = layout.rows if layout.counts is None else layout.counts.sum()
+    return bool(count == math.prod(layout.shape))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +57,22 @@ class MaskLayout:
     def rows(self) -> int:
         return int(np.count_nonzero(self.inside))
 
-    @property
-    def index(self) -> Array:
-        return self.paint(np.arange(1, self.rows + 1, dtype=np.min_scalar_type(self.rows)))
+    def index_at(self, where: Any) -> Array:
+        way = 1 if np.isfortran(self.inside) else -1
+        strides = np.cumprod((1, *self.shape[::way][:-1]))[::way]
+        axes = zip(np.indices(self.shape, sparse=True), strides, strict=True)
+        places: Any = sum(np.broadcast_to(at * stride, self.shape)[where] for at, stride in axes)
+        if self.rows == self.inside.size:
+            return places + 1
+        bits, counts = self._running_counts
+        byte, bit = np.divmod(places, 8)
+        return (counts[byte] - _ONES[bits[byte] >> bit >> 1]) * self.inside[where]
+
+    @cached
+    def _running_counts(self) -> tuple[Array, Array]:
+        """The mask in bits, and how many of them are set up to the end of each byte."""
+        bits = np.packbits(self._in_memory_order(self.inside), bitorder="little")
+        return bits, _ONES[bits].cumsum(dtype=np.uint32)
 
     def gather(self, data: Array) -> Array:
         """Pick the rows from `data`, shaped `(*shape, ...)`."""
@@ -96,6 +116,9 @@ class TableLayout:
     @property
     def rows(self) -> int:
         return len(self.counts)
+
+    def index_at(self, where: Any) -> Array:
+        return self.index[where]
 
     def paint(self, values: Array) -> Array:
         if values.ndim > 1:

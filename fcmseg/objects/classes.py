@@ -9,13 +9,15 @@ from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Mask, Scene
 from fcmseg.base.parallel import map_blocks
 from fcmseg.base.settings.options import Options
+from fcmseg.maps.layout import Layout, is_whole
 from fcmseg.maps.tiling import Region
 from fcmseg.objects.detection.contrast import Field
 from fcmseg.objects.detection.estimation import estimate
 from fcmseg.objects.detection.parameters import CLASS
+from fcmseg.objects.parts import joined
 from fcmseg.objects.sampling import Grid, MapRegions, in_memory, sample_regions, sample_scene
 from fcmseg.objects.summary import Totals, with_totals
-from fcmseg.objects.tiles import Finder, joined
+from fcmseg.objects.tiles import Finder
 from fcmseg.segmentation.assignment import Assignment
 from fcmseg.segmentation.image_model import ImageModel
 from fcmseg.segmentation.values import segment_values
@@ -35,28 +37,31 @@ class ClassObjects:
     refitted: ImageModel | None
     notes: tuple[str, ...]
 
-    def layers(self, assignment: Assignment) -> tuple[Array, Array]:
-        """The class's signal and its soft values, as maps."""
+    def layers(self, assignment: Assignment) -> Callable[[Region], list[Array]]:
+        """What gives the class's signal and its soft values in a region."""
         soft = assignment.soft.derive(lambda soft: soft[self.label - 1], np.float32)
-        return class_signal(assignment, self.label), assignment.layout.paint(soft)
+        signal = _signal(assignment, self.label)
+        return lambda region: _painted(assignment.layout, region, signal, soft)
 
 
 def with_objects(
     assignment: Assignment, scene: Scene, options: Options, is_fitted: bool
 ) -> Assignment:
     """The assignment of an image in memory, with the objects of the class `options.objects`."""
-    shown = Scene(assignment.image, assignment.inside())
-    signal = class_signal(assignment, label_of(options, assignment.model))
+    layout = assignment.layout
+    shown = Scene(assignment.image, None if is_whole(layout) else assignment.inside())
 
     def sampled(regions: Sequence[Region], _: Scene) -> Array:
-        return Grid.of(assignment.image).mosaic([signal[region] for region in regions])
+        signal = _signal(assignment, label_of(options, assignment.model))
+        patches = [_painted(layout, region, signal)[0] for region in regions]
+        return Grid.of(assignment.image).mosaic(patches)
 
     plan = estimate_class(assignment, in_memory(shown), sampled, options, is_fitted)
     if plan.refitted:
         assignment = replace(segment_values(scene, options, plan.refitted), notes=())
     shape, finder = assignment.image.shape, plan.finder
     whole = tuple(slice(0, length) for length in shape)
-    parts, _ = finder.find(shown, whole, [0] * len(shape), plan.layers(assignment))
+    parts = finder.find(shown, whole, [0] * len(shape), plan.layers(assignment))[0]
     objects = joined(finder.grid, parts, plan.label)
     assignment = replace(assignment, objects=objects, notes=(*assignment.notes, *plan.notes))
     return with_totals(assignment, finder, Totals.of(parts))
@@ -114,6 +119,12 @@ def estimate_class(
 def class_signal(assignment: Assignment, label: int) -> Array:
     """A map that is 0 at the center of the nearest other class, and 1 at that of this one."""
     return assignment.layout.paint(_signal(assignment, label))
+
+
+def _painted(layout: Layout, region: Region, *columns: Array) -> list[Array]:
+    """Each column of rows as a map of a region, with 0 outside."""
+    rows = layout.index_at(region).astype(np.intp) - 1
+    return [np.where(rows < 0, 0, column.take(rows)) for column in columns]
 
 
 def _quantum(assignment: Assignment, label: int) -> float:

@@ -15,16 +15,18 @@ from fcmseg.features.space import FeatureSpace
 from fcmseg.maps.layout import TableLayout
 from fcmseg.objects.detection.contrast import Field
 from fcmseg.objects.detection.estimation import Estimate, estimate, is_missing_tile
+from fcmseg.objects.parts import joined
 from fcmseg.objects.sampling import Grid, in_memory, sample_regions, sample_scene
 from fcmseg.objects.signals import STAINS, Signal, possible_signals, some_pixels
 from fcmseg.objects.summary import Totals, with_totals
-from fcmseg.objects.tiles import LEVELS, Finder, joined, membership
+from fcmseg.objects.tiles import LEVELS, Finder, membership
 from fcmseg.segmentation.assignment import Assignment
 from fcmseg.segmentation.image_model import ImageModel
 
 LABEL = 2
 _PREFERENCE = 1.6  # A less likely signal needs so many times the support of the likeliest.
 _LEAD = 1 / 255  # Of a class's soft value over one half, where the objects overrule the level.
+_COUNTED = 1 << 19  # Codes at a time.
 _NO_EDGES = "it has no edges, as if it were noise or shading: only what stands far out counts"
 
 
@@ -43,7 +45,8 @@ class Nuclei:
         levels, is_object = np.tile(LEVELS, 2), np.repeat([False, True], len(LEVELS))
         soft = membership(levels)
         soft = np.where(is_object, soft.clip(min=0.5 + _LEAD), soft.clip(max=0.5 - _LEAD))
-        counts = np.sum(map_blocks(_count_codes, np.array_split(codes.ravel(), 16)), axis=0)
+        parts = 1 + codes.size // _COUNTED
+        counts = np.sum(map_blocks(_count_codes, np.array_split(codes.ravel(), parts)), axis=0)
         low, high = self.model.centers[:, 0]
         return Assignment(
             image=image,

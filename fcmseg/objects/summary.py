@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fcmseg.objects.tiles import Finder, Part
+from fcmseg.objects.parts import Part
+from fcmseg.objects.tiles import Finder
 from fcmseg.segmentation.assignment import Assignment
 
 _MILLIMETERS = {"nm": 1e-6, "µm": 1e-3, "mm": 1.0, "m": 1e3}

@@ -15,7 +15,7 @@ from fcmseg.maps.soft import Soft
 from fcmseg.render.captions import captions
 from fcmseg.render.choice import draw_choice
 from fcmseg.render.display import HIGHLIGHT, as_rgb, shown_within
-from fcmseg.render.views import View, choose_views
+from fcmseg.render.views import View, choose_views, mask_of_volume
 
 _PICTURE_SIDE, _SLICE_SIDE = 384, 224
 _SHEET_WIDTH = 1600
@@ -36,7 +36,9 @@ def draw_overview(
 ) -> Array:
     """The input, labels, highlight, each soft map and a legend, as RGB. Only the mask shows."""
     side = _SLICE_SIDE if sum(length > 1 for length in image.shape) > 2 else _PICTURE_SIDE
-    views, seen = _views_and_rows(image, soft.layout.index, side)
+    views = choose_views(image, mask_of_volume(soft.layout), side)
+    indices = [soft.layout.index_at(view.coordinates).ravel() for view in views]
+    seen = np.concatenate(indices).astype(np.intp)
     scale = side / max(max(view.extent) for view in views)
     inside = seen > 0
     rows, place = np.unique(np.append(seen, 0), return_inverse=True)  # 0 is always first.
@@ -81,11 +83,6 @@ def captioned_sheet(
         chart = draw_choice(summary["choice"], len(colors), (_PICTURE_SIDE, 256), font(), INK)
         pictures.append(("choosing c, each index over its own range", chart))
     return np.asarray(_sheet(pictures, colors, *_legend(summary)))
-
-
-def _views_and_rows(image: Image, index: Array, side: int) -> tuple[list[View], Array]:
-    views = choose_views(image, index, side)
-    return views, np.concatenate([view.of(index).ravel() for view in views]).astype(np.intp)
 
 
 def _rims(numbers: Array) -> Array:

@@ -3,43 +3,49 @@
 import math
 from pathlib import Path
 
-import imagecodecs
 import numpy as np
 from PIL import Image as Pillow
 
 from fcmseg.base.image import Array, Image, Mask
 from fcmseg.features.distinct import tabulate
+from fcmseg.maps.layout import Layout, is_whole
 from fcmseg.render.display import HIGHLIGHT, as_rgb, displayed
-from fcmseg.write.png import encode_png
+from fcmseg.write.jpeg import LONGEST_SIDE, write_jpeg
+from fcmseg.write.png import write_png
 
-_LONGEST_JPEG_SIDE = 65500
-
-
-def write_highlight(path: Path, image: Image, between: Mask, outside: Mask | None) -> None:
-    """The picture with the between-classes pixels marked, and black outside the mask."""
-    assert image.value_range is not None
-    shown = as_rgb(displayed(image.data, image.value_range))
-    is_input = np.may_share_memory(shown, image.data)
-    shown = shown.copy() if is_input else np.ascontiguousarray(shown)
-    pixels = shown.view("V3")[..., 0]  # Whole pixels are assigned several times faster.
-    for color, where in ((HIGHLIGHT, between), ((0, 0, 0), outside)):
-        if where is not None:
-            pixels[where] = bytes(color)
-    if (factor := math.ceil(max(image.shape) / _LONGEST_JPEG_SIDE)) > 1:
-        shown = np.asarray(Pillow.fromarray(shown).reduce(factor))
-    path.write_bytes(imagecodecs.jpeg8_encode(shown, 88))
+_QUALITY = 88
 
 
-def encode_quantized(labels: Array, colors: Array, alpha: Array | None) -> bytes:
-    """The picture in its class colors, transparent outside the mask, indexed where that serves."""
-    palette = np.zeros((len(colors) + 1, 4), np.uint8)
-    palette[1:, :3], palette[1:, 3] = colors, 255
+def write_highlight(path: Path, image: Image, layout: Layout, between: Mask) -> None:
+    """The picture with the rows `between` classes marked, and black outside the mask."""
+    marks, value_range = layout.paint(between + np.uint8(1)), image.value_range
+    factor = math.ceil(max(image.shape) / LONGEST_SIDE)
+    assert value_range is not None
+
+    def strip(rows: slice) -> Array:
+        rows = slice(rows.start * factor, rows.stop * factor)
+        shown = as_rgb(displayed(image.data[rows], value_range)).copy("C")
+        pixels = shown.view("V3")[..., 0]  # Whole pixels are assigned several times faster.
+        pixels[marks[rows] == 2], pixels[marks[rows] == 0] = bytes(HIGHLIGHT), bytes(3)
+        return shown if factor == 1 else np.asarray(Pillow.fromarray(shown).reduce(factor))
+
+    write_jpeg(path, tuple(-(-length // factor) for length in image.shape), strip, _QUALITY)
+
+
+def write_quantized(
+    path: Path, layout: Layout, labels: Array, colors: Array, alpha: Array | None
+) -> None:
+    """The rows' `labels` in their colors, transparent outside the mask, indexed if that serves."""
+    if alpha is None and is_whole(layout):
+        palette, entries = colors, layout.paint(labels - 1)
+    else:
+        palette, entries = np.zeros((len(colors) + 1, 4), np.uint8), layout.paint(labels)
+        palette[1:, :3], palette[1:, 3] = colors, 255
     if alpha is not None:
-        pairs, layout = tabulate(np.stack([labels, alpha * (labels > 0)], axis=-1))
-        palette, labels = palette[pairs[:, 0]], layout.index - 1
+        pairs, by_pair = tabulate(np.stack([entries, alpha * (entries > 0)], axis=-1))
+        palette, entries = palette[pairs[:, 0]], np.subtract(by_pair.index, 1, out=by_pair.index)
         palette[:, 3] = pairs[:, 1]
-    elif labels.min() > 0:
-        palette, labels = palette[1:, :3], labels - 1
     if len(palette) > 256:
-        return encode_png(palette.take(labels, axis=0))
-    return encode_png(labels, palette=palette)
+        write_png(path, palette.take(entries, axis=0))
+    else:
+        write_png(path, entries, palette)

@@ -6,22 +6,23 @@ from dataclasses import replace
 import numpy as np
 
 from fcmseg.base.image import Array, Image
+from fcmseg.maps.layout import Layout
 from fcmseg.render.display import shown_within
 from fcmseg.render.preview_file import CLASSES, Stack, encode_preview
-from fcmseg.render.views import View, choose_views
+from fcmseg.render.views import View, choose_views, mask_of_volume
 
 _PICTURE_SIDE, _DETAIL_SIDE, _SLICE_SIDE, _SLICES = 800, 512, 256, 5
 _SIDES = {"axial": "LR", "coronal": "LR", "sagittal": "PA"}
 _MOST_LABELS = 65_535
 
 
-def draw_preview(image: Image, index: Array, labels: Array, layers: Mapping[str, Array]) -> str:
+def draw_preview(image: Image, layout: Layout, labels: Array, layers: Mapping[str, Array]) -> str:
     """The text of preview.json. Only the mask shows.
 
     Parameters
     ----------
-    index, labels
-        Each element's row plus one, or 0 outside the mask; and each row's class.
+    layout, labels
+        Where the rows lie, and each row's class.
     layers
         Further label images on the image's grid, such as "objects" or "lesions".
 
@@ -30,16 +31,21 @@ def draw_preview(image: Image, index: Array, labels: Array, layers: Mapping[str,
     str
     """
     is_volume = sum(length > 1 for length in image.shape) > 2
-    views = choose_views(image, index, _SLICE_SIDE if is_volume else _PICTURE_SIDE, slices=_SLICES)
+    mask = mask_of_volume(layout)
+    views = choose_views(image, mask, _SLICE_SIDE if is_volume else _PICTURE_SIDE, slices=_SLICES)
     if is_volume and "lesions" in layers:
         views = [_through(view, layers["lesions"]) for view in views]
-    by_index = np.concatenate([np.zeros(1, labels.dtype), labels])
-    classes = [by_index.take(view.of(index)) for view in views]
+
+    def classes_in(view: View) -> Array:
+        index = layout.index_at(view.coordinates)
+        return labels.take(index.astype(np.intp) - 1) * (index > 0)
+
+    classes = [classes_in(view) for view in views]
     stacks = [Stack(view.name, _SIDES.get(view.name, ""), (), _aspect(view)) for view in views]
     if len(views) == 1 and classes[0].ndim == 2 and max(image.shape) > _PICTURE_SIDE:
         outlined = views[0].of(layers["objects"]) if "objects" in layers else classes[0]
-        detail, box = _detail(choose_views(image, index, max(image.shape))[0], outlined)
-        views, classes = [*views, detail], [*classes, by_index.take(detail.of(index))]
+        detail, box = _detail(choose_views(image, mask, max(image.shape))[0], outlined)
+        views, classes = [*views, detail], [*classes, classes_in(detail)]
         stacks.append(Stack(detail.name, stacks[0].sides, (), _aspect(detail), box=box))
 
     values = [view.of(image.data).reshape(-1, image.channels) for view in views]

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fcmseg.base.image import Array, Image
+from fcmseg.maps.layout import Layout, is_whole
 
 _MARGIN = 0.04
+_BLOCK_BYTES = 1 << 22
 _DEPTH = 0.55  # Just off the middle, where a brain has mostly its fissure.
 # The world axes that run down the page and across it.
 _PLANES = {"axial": (1, 0), "coronal": (2, 0), "sagittal": (2, 1)}
@@ -23,23 +25,24 @@ class View:
 
     def of(self, array: Array) -> Array:
         if len(self.coordinates) == 2:  # Several times faster than picking each element.
-            return array[self.coordinates[0].ravel()].take(self.coordinates[1].ravel(), axis=1)
+            rows, columns = (at.ravel() for at in self.coordinates)
+            parts = np.array_split(rows, 1 + len(rows) * array[0].nbytes // _BLOCK_BYTES)
+            return np.concatenate([array[part].take(columns, axis=1) for part in parts])
         return array[self.coordinates]
 
 
 def choose_views(
-    image: Image, index: Array, samples: int, depth: float = _DEPTH, slices: int = 1
+    image: Image, inside: Array | None, samples: int, depth: float = _DEPTH, slices: int = 1
 ) -> list[View]:
     """A picture whole; of a volume, three orthogonal slices through the middle of its mask.
 
-    `index` is 0 outside the mask. Each view has at most `samples` elements a side. With more
-    `slices`, a view of a volume is a stack of that many, spread evenly over the mask.
+    `inside` is that mask, or None for all. Each view has at most `samples` elements a side. With
+    more `slices`, a view of a volume is a stack of that many, spread evenly over the mask.
     """
     shape = image.shape
     spacing = image.spacing or (1.0,) * len(shape)
     spans = [np.arange(length) for length in shape]
-    if len(shape) > 2:
-        inside = index != 0
+    if len(shape) > 2 and inside is not None:
         spans = [_occupied(inside, axis) for axis in range(len(shape))]
     if image.affine is not None and len(shape) == 3:
         from nibabel.orientations import io_orientation
@@ -68,6 +71,13 @@ def choose_views(
 
     flat = [name for name, axes in planes.items() if all(a < 0 or shape[a] > 1 for a in axes)]
     return [view(name, *planes[name]) for name in flat or [*planes][:1]]
+
+
+def mask_of_volume(layout: Layout) -> Array | None:
+    """What `choose_views` needs of a layout: nothing for a picture, or where all is inside."""
+    if len(layout.shape) < 3 or is_whole(layout):
+        return None
+    return layout.paint(np.ones(layout.rows, bool))
 
 
 def _occupied(inside: Array, axis: int) -> Array:

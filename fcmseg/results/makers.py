@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from math import prod
 
 import numpy as np
 
@@ -13,12 +12,12 @@ from fcmseg.engine.clusters import entropy_of, normalize_typicalities
 from fcmseg.maps.soft import as_bytes
 from fcmseg.render.display import class_colors, displayed, label_colors
 from fcmseg.render.overview import draw_overview
-from fcmseg.render.pictures import encode_quantized, write_highlight
+from fcmseg.render.pictures import write_highlight, write_quantized
 from fcmseg.render.preview import draw_preview
 from fcmseg.results.catalog import file_names
 from fcmseg.results.outputs import Output
 from fcmseg.segmentation.assignment import Assignment
-from fcmseg.write.png import encode_png
+from fcmseg.write.png import encode_png, write_png
 
 
 def soft(out: Output, classes: slice) -> list[Callable[[], None]]:
@@ -79,22 +78,19 @@ def blend(out: Output) -> None:
         np.uint8,
         3,
     )
-    out.path(".png").write_bytes(encode_png(assignment.layout.paint(mixed.T)))
+    write_png(out.path(".png"), assignment.layout.paint(mixed.T))
 
 
 def highlight(out: Output) -> None:
     assignment = out.assignment
-    whole = assignment.ranking.label_totals.sum() == prod(assignment.image.shape)
-    marked = assignment.layout.paint(assignment.ranking.between)
-    write_highlight(
-        out.path(".jpg"), assignment.image, marked, None if whole else ~assignment.inside()
-    )
+    between = assignment.ranking.between
+    write_highlight(out.path(".jpg"), assignment.image, assignment.layout, between)
 
 
 def quantized(out: Output) -> None:
     assignment = out.assignment
-    painted, colors = assignment.layout.paint(assignment.ranking.first), _class_colors(assignment)
-    out.path(".png").write_bytes(encode_quantized(painted, colors, assignment.image.alpha))
+    first, colors = assignment.ranking.first, _class_colors(assignment)
+    write_quantized(out.path(".png"), assignment.layout, first, colors, assignment.image.alpha)
 
 
 def overview(out: Output) -> None:
@@ -111,7 +107,7 @@ def preview(out: Output) -> None:
         layers["objects"] = assignment.objects.map
     if "lesions" in assignment.extras and (lesions := assignment.extras["lesions"]() >= 0.5).any():
         layers["lesions"] = lesions
-    text = draw_preview(assignment.image, assignment.layout.index, assignment.ranking.first, layers)
+    text = draw_preview(assignment.image, assignment.layout, assignment.ranking.first, layers)
     out.path(".json").write_text(text)
 
 

@@ -14,6 +14,7 @@ from fcmseg.base.image import Array, Image
 from fcmseg.base.parallel import blocks, map_blocks, memory_budget
 from fcmseg.base.progress import reached
 from fcmseg.base.summary import Summary, encode_summary
+from fcmseg.maps.layout import is_whole
 from fcmseg.maps.soft import as_bytes
 from fcmseg.results.catalog import Map, Naming
 from fcmseg.segmentation.assignment import Assignment
@@ -21,8 +22,8 @@ from fcmseg.write.maps import write_map
 
 WriteMap = Callable[[Path, Array, Image], None]
 
-# What making one file holds at most: a map, a copy and its encoding.
-_BYTES_A_PIXEL, _BYTES_AN_ELEMENT = 6, 9
+# What making one file holds at most: a map, any copy, and its encoding.
+_BYTES_A_PIXEL, _BYTES_AN_ELEMENT = 3, 9
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,18 @@ class Output:
         return self.folder / (self.naming.stem(self.map, class_name) + suffix)
 
     def put(self, painted: Array, class_name: str = "") -> None:
-        """Write values on the image's grid, in the format in which the image is answered."""
+        """Write values on the image's grid, in the format in which the image is answered.
+
+        They may be overwritten.
+        """
         image = self.assignment.image
         if self.map.is_layer:
             self.layers[self.map.name] = painted
         if image.georeference:  # Its maps mark all that was left out.
-            inside = self.assignment.inside()
-            image = replace(image, valid=None if inside.all() else inside)
+            inside = None if is_whole(self.assignment.layout) else self.assignment.inside()
+            if inside is not None and painted.dtype.kind == "f":
+                painted[~inside], inside = np.nan, None  # In place: the writer would take a copy.
+            image = replace(image, valid=inside)
         self.write(self.path("", class_name), painted, image)
         self.put_sidecar(class_name)
 

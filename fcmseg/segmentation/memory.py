@@ -5,15 +5,17 @@ to what saves time: features that are kept, and maps that are made side by side.
 """
 
 import math
-from collections.abc import Collection
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fcmseg.base.errors import InputError, remark
+from fcmseg.base.errors import InputError
 from fcmseg.base.image import Scene
 from fcmseg.base.parallel import DEFAULT_MEMORY, limits, memory_budget, memory_cap
 from fcmseg.base.settings.options import Options
@@ -22,30 +24,55 @@ from fcmseg.load.names import SCAN_SUFFIXES, TIFF_SUFFIXES, split_position, suff
 from fcmseg.segmentation.resolving import classes_wanted
 from fcmseg.segmentation.sources import Sources, is_path
 
+# Objects are found in tiles of at most so many elements with the halo, at so many bytes each.
+LARGEST_TILE, TILE_BYTES_PER_ELEMENT = 1 << 23, 48
+
 _ANATOMY = {"all", "structures", "parcels", "parcellation", "thickness"}
+_FRACTIONS = {"default", "all", "soft", "entropy", "objects"}  # Maps of four bytes an element.
 _MEGABYTE = 1 << 20
 _ALLOWANCE = 48 * _MEGABYTE  # What Python and its libraries leave of their 300 MB, at the least.
+
+_estimate: ContextVar[Callable[..., int] | None] = ContextVar("estimate", default=None)
 
 
 @dataclass(frozen=True)
 class _Costs:
-    """Peak bytes for each element, beside its stored values. Measured, and rounded up."""
+    """Bytes for each element, beside its stored values. Measured, and rounded up."""
 
-    table: int = 4  # Its row among the distinct values.
-    rows: int = 9  # Where it is a row itself: the mask, its ranking, and its index or soft value.
-    map: int = 4  # The one map that is being written.
-    blend: int = 3  # That map has three channels, and so has its encoder's copy.
+    # What is held throughout.
+    index: int = 4  # Its row among the distinct values.
+    lookup: int = 64 * _MEGABYTE  # In place of that, once: tables for values of up to three bytes.
+    rows: int = 4  # Where it is a row itself: the mask and its ranking.
     cleaned: int = 4  # For each channel, in float32: smoothed or corrected values.
-    field: int = 4  # The bias field.
-    sieve: int = 4  # The labels before and after `min_size`, and their runs.
-    objects: int = 12  # Their numbers, and the class and the signal from which they are split.
-    nuclei: int = 4  # Their numbers.
+    code: int = 1  # The level of the nuclear signal.
+    class_rows: int = 8  # Beside those: the signal and the soft values of the objects' class.
+    stroke_class: int = 2  # For each class: the pixel classifier's probability.
     color: int = 10  # For each distinct color: its count and its ranking.
-    color_sieve: int = 40  # The same, for the rows that `min_size` splits.
-    color_match: int = 30  # The same, for its palette entry and its error. Twice with dithering.
+    color_sieve: int = 36  # The same, for the rows that `min_size` splits.
+
+    # What one step holds while it runs.
+    byte_map: int = 2  # A map of bytes and its encoding.
+    float_map: int = 4
+    gaps: float = 2.5  # Times as much under a mask: a map's rows, the map, and its nodata.
+    alpha: int = 9  # The quantized picture's pairs of class and opacity.
+    blend: int = 7
+    field: int = 8  # The bias field, and that within the mask.
+    corrected: int = 4  # For each channel.
+    sieve: int = 6
+    outlines: int = 11
+    runs: int = 2  # Those of the objects, while they are found.
+    objects: int = 4  # Their numbers, beside each map.
+
+    # Quantizing.
+    color_match: int = 30  # For each distinct color: its entry and error. Twice with dithering.
     entry: int = 2  # A pixel's palette entry, and its encoding.
     error: int = 4  # A pixel's own error, after dithering.
-    stroke_class: int = 2  # For each class: the pixel classifier's probability.
+
+
+@dataclass(frozen=True)
+class _BrainCosts:
+    """Peak bytes for each voxel, beside its stored values. Measured, and rounded up."""
+
     scan: int = 7  # A brain's mask, and the one map that is being written.
     box: int = 23  # For each voxel of the box around a brain: its values, tissues and rows.
     box_channel: int = 16  # The same, for each further channel.
@@ -54,13 +81,15 @@ class _Costs:
     box_mm3: float = 6e6  # The box around a large brain, with its margin.
 
 
-_COSTS = _Costs()
+_COSTS, _BRAIN_COSTS = _Costs(), _BrainCosts()
 
 
 class Extent(NamedTuple):
     """What the estimate needs to know of an input.
 
-    Only a scan has a `voxel_mm3`. `extra` is the bytes of masks and such beside the image.
+    Only a scan has a `voxel_mm3`. `extra` is the bytes of masks and such beside the image. The maps
+    of an image that `is_picture` hold bytes. `classes` counts those of any strokes,
+    and `borrowed` the bytes that the caller held before.
     """
 
     elements: int
@@ -68,10 +97,14 @@ class Extent(NamedTuple):
     dtype: Any
     voxel_mm3: float | None = None
     extra: int = 0
+    is_picture: bool = False
+    has_alpha: bool = False
+    classes: int = 0
+    borrowed: int = 0
 
     @property
     def nbytes(self) -> int:
-        return self.elements * self.channels * self.dtype.itemsize + self.extra
+        return self.elements * self.channels * self.dtype.itemsize + self.extra - self.borrowed
 
     @property
     def colors(self) -> int:
@@ -80,68 +113,135 @@ class Extent(NamedTuple):
 
 
 def memory_needed(
-    extent: Extent, options: Options | None = None, maps: Collection[str] = ()
+    extent: Extent,
+    options: Options | None = None,
+    maps: Collection[str] = (),
+    *,
+    tile: int = LARGEST_TILE,
+    by_pixels: bool = True,
 ) -> int:
-    """The least bytes in which an input is segmented and these maps are saved."""
-    options, costs = options or Options(), _COSTS
+    """The least bytes in which an input is segmented and these maps are saved.
+
+    The last two are known only once a sample of the image was looked at: the elements of a `tile`
+    in which objects are found, and whether strokes classify `by_pixels` where they may.
+    """
+    options, maps = options or Options(), {*maps}
     if options.preset == "brain" or (extent.voxel_mm3 and not options.preset):
-        box = min(extent.elements, math.ceil(costs.box_mm3 / (extent.voxel_mm3 or 1e-9)))
-        each = costs.box + costs.box_channel * (extent.channels - 1)
-        uses_atlases = any(name in _ANATOMY or "mni" in name for name in maps)
-        anatomy = (costs.atlases + box * costs.anatomy) * uses_atlases
-        return extent.nbytes + extent.elements * costs.scan + box * each + anatomy
-    by_pixels = options.preset == "strokes" and options.classify != "regions"
-    is_cleaned = bool(options.smooth or options.bias)
-    packs = extent.dtype.kind != "f" and extent.dtype.itemsize * extent.channels <= 4
-    in_table = packs and not (is_cleaned or by_pixels) and options.weights.keys() == {"color"}
-    corrects_again = options.bias and ({"all", "corrected"} & {*maps} or len(options.weights) > 1)
-    each = costs.map + (costs.table if in_table else costs.rows)
-    each += costs.stroke_class * classes_wanted(options) if by_pixels else 0
-    each += costs.blend * bool({"all", "blend"} & {*maps})
-    each += costs.cleaned * extent.channels * (is_cleaned + bool(corrects_again))
-    each += costs.field * bool(options.bias) + costs.sieve * bool(options.min_size)
-    each += costs.objects * bool(options.objects) + costs.nuclei * (options.preset == "nuclei")
-    by_color = costs.color + costs.color_sieve * bool(options.min_size)
-    return extent.nbytes + extent.elements * each + extent.colors * by_color * in_table
+        return _for_brain(extent, maps)
+    costs, elements, width = _COSTS, extent.elements, extent.dtype.itemsize * extent.channels
+    by_values, is_cleaned = (
+        options.preset in (None, "photo", "plain"),
+        options.smooth or options.bias,
+    )
+    by_pixels &= options.preset == "strokes" and options.classify != "regions"
+    packs = extent.dtype.kind != "f" and width <= 4 and options.weights.keys() == {"color"}
+    in_table = packs and not is_cleaned if by_values else not by_pixels
+
+    held = elements * (costs.code if options.preset == "nuclei" else costs.index)
+    if not in_table:
+        soft = costs.stroke_class * (extent.classes or classes_wanted(options)) if by_pixels else 0
+        held = elements * (costs.rows + soft + costs.class_rows * bool(options.objects))
+    elif by_values:
+        held = min(held, costs.lookup) if width < 4 and not options.min_size else held
+        held += extent.colors * (costs.color + costs.color_sieve * bool(options.min_size))
+    copies = bool(is_cleaned) + bool(
+        options.smooth and options.bias and "texture" in options.weights
+    )
+    held += extent.nbytes + elements * copies * costs.cleaned * extent.channels
+
+    step = elements * _largest_step(extent, options, maps, in_table)
+    if options.objects or options.preset == "nuclei":
+        finding = elements * costs.runs + TILE_BYTES_PER_ELEMENT * min(elements, tile)
+        step = max(step + elements * costs.objects, finding)
+    return math.ceil(held + step)
+
+
+def _largest_step(extent: Extent, options: Options, maps: set[str], in_table: bool) -> float:
+    """Bytes for each element. The steps of a job take turns."""
+    costs = _COSTS
+
+    def saves(name: str) -> bool:
+        return name in maps or "all" in maps
+
+    holds_floats = not extent.is_picture and (not maps or maps & _FRACTIONS)
+    return max(
+        (costs.float_map if holds_floats else costs.byte_map) * (costs.gaps if extent.extra else 1),
+        costs.alpha * extent.has_alpha,
+        costs.blend * (extent.is_picture and saves("blend")),
+        costs.field * bool(options.bias and saves("bias")),
+        (costs.field + costs.corrected * extent.channels)
+        * bool(options.bias and saves("corrected")),
+        (costs.sieve - costs.index * in_table) * bool(options.min_size),  # The index comes after.
+        costs.outlines * ("outlines" in maps),
+    )
+
+
+def _for_brain(extent: Extent, maps: Collection[str]) -> int:
+    costs = _BRAIN_COSTS
+    box = min(extent.elements, math.ceil(costs.box_mm3 / (extent.voxel_mm3 or 1e-9)))
+    each = costs.box + costs.box_channel * (extent.channels - 1)
+    uses_atlases = any(name in _ANATOMY or "mni" in name for name in maps)
+    anatomy = (costs.atlases + box * costs.anatomy) * uses_atlases
+    return extent.nbytes + extent.elements * costs.scan + box * each + anatomy
 
 
 def memory_to_quantize(extent: Extent, *, dithers: bool) -> int:
     """The least bytes in which a picture is quantized. Compacting counts as dithering."""
-    each = _COSTS.table + _COSTS.entry + _COSTS.error * dithers
+    each = _COSTS.index + _COSTS.entry + _COSTS.error * dithers
     each += extent.channels * (extent.dtype.itemsize > 1)  # Its copy in 8 bits.
     by_color = _COSTS.color_match * (1 + dithers)
     return extent.nbytes + extent.elements * each + extent.colors * by_color
 
 
-def require_memory(needed: int) -> None:
-    """Refuse a job that cannot keep to the user's budget. The default one refuses nothing."""
-    cap = memory_cap()
-    if needed <= (cap or DEFAULT_MEMORY) + _ALLOWANCE:
-        return
-    size = _spelled(needed)
-    if cap:
+def budget_lacking(needed: int) -> str | None:
+    """The `max_memory` that a job needs, if it cannot keep to the budget of the whole run."""
+    return _spelled(needed) if needed > (memory_cap() or DEFAULT_MEMORY) + _ALLOWANCE else None
+
+
+def require_memory(needed: int, enough: int = 0) -> None:
+    """Refuse a job that cannot keep to the budget, given or not, and advise `enough`."""
+    if budget_lacking(needed):
+        size = _spelled(max(needed, enough))
         raise InputError(
             f"this job needs {size} of memory, more than `max_memory` allows: "
             f'use `max_memory="{size}"`, or a smaller input'
         )
-    remark(f"this job takes about {size} of memory, more than the default budget", stacklevel=4)
+
+
+@contextmanager
+def planned(extent: Extent, options: Options, maps: Collection[str]) -> Iterator[int]:
+    """Refuse a job that cannot fit at best, or else reserve what it may need, and give that."""
+    estimate = partial(memory_needed, extent, options, maps)
+    token = _estimate.set(estimate)
+    try:
+        confirm(tile=0, by_pixels=options.classify == "pixels")
+        with reserved(estimate()):
+            yield estimate()
+    finally:
+        _estimate.reset(token)
+
+
+def confirm(**known: Any) -> None:
+    """Refuse the `planned` job, if any, should it not fit with these keywords of its estimate."""
+    if estimate := _estimate.get():
+        require_memory(estimate(**{"tile": 0, "by_pixels": False} | known), enough=estimate())
 
 
 def reserved(needed: int) -> AbstractContextManager[None]:
     """Lower the budget for the work inside by what the job holds in any case."""
     budget = memory_budget()
-    # A job that is over the default anyway should not also be slow.
-    least = min(budget, _ALLOWANCE) if memory_cap() or needed <= budget else budget // 4
-    return limits(max_memory=max(budget - needed, least))
+    return limits(max_memory=max(budget - needed, min(budget, _ALLOWANCE)))
 
 
 def require_memory_to_read(sources: Sources, options: Options, maps: Collection[str]) -> None:
-    """Refuse from its header a file whose decoded values alone would exceed the user's budget."""
-    if not (cap := memory_cap()) or not is_path(sources.image):
+    """Refuse from its header a file whose decoded values alone would exceed the budget."""
+    if not is_path(sources.image) or not (extent := extent_of_file(Path(sources.image), options)):
         return
-    if (extent := extent_of_file(Path(sources.image), options)) and extent.nbytes > cap:
-        extent = extent._replace(channels=extent.channels + len(sources.channels))
+    if extent.nbytes > (memory_cap() or DEFAULT_MEMORY):
         options = options if sources.strokes is None else replace(options, preset="strokes")
+        masks = sum(one is not None for one in (sources.mask, sources.exclude))
+        channels = extent.channels + len(sources.channels)
+        extent = extent._replace(channels=channels, extra=masks * extent.elements)
         require_memory(memory_needed(extent, options, maps))
 
 
@@ -151,7 +251,16 @@ def extent_of_scene(scene: Scene) -> Extent:
     extra = sum(array.nbytes for array in beside if array is not None)
     channels = sum(own.channels for own in (image, *scene.channels))
     voxel_mm3 = math.prod(image.spacing or ()) if image.kind == "scan" else None
-    return Extent(math.prod(image.shape), channels, image.data.dtype, voxel_mm3, extra)
+    return Extent(
+        math.prod(image.shape),
+        channels,
+        image.data.dtype,
+        voxel_mm3,
+        extra,
+        is_picture=image.format == "png",
+        has_alpha=image.alpha is not None,
+        classes=len(scene.strokes.names) if scene.strokes else 0,
+    )
 
 
 def extent_of_file(path: Path, options: Options | None = None) -> Extent | None:
@@ -198,7 +307,7 @@ def _from_header(path: Path, position: int | None, channel_axis: int | None) -> 
     if known in (".jpg", ".jpeg"):
         from fcmseg.load.pictures.jpeg import jpeg_shape
 
-        return extent(shape := jpeg_shape(path), shape[2], np.uint8)
+        return extent(shape := jpeg_shape(path), shape[2], np.uint8)._replace(is_picture=True)
 
     import PIL.Image
     from PIL.PngImagePlugin import PngImageFile
@@ -206,7 +315,8 @@ def _from_header(path: Path, position: int | None, channel_axis: int | None) -> 
     with PngImageFile(path) if known == ".png" else PIL.Image.open(path) as picture:
         channels = 3 if picture.mode == "P" else len(picture.getbands())
         is_deep = known == ".png" and "16" in str(picture.tile[0].args)  # As in "RGB;16B".
-        return extent((*picture.size, channels), channels, np.uint16 if is_deep else np.uint8)
+        shape, dtype = (*picture.size, channels), np.uint16 if is_deep else np.uint8
+        return extent(shape, channels, dtype)._replace(is_picture=True, has_alpha=channels % 2 == 0)
 
 
 def _spelled(size: int) -> str:

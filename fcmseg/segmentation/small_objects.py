@@ -2,49 +2,64 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from fcmseg.base.image import Array
+from fcmseg.base.image import Array, Mask
+from fcmseg.base.parallel import map_blocks
 from fcmseg.engine.points import RowPoints
 from fcmseg.maps.layout import Layout, MaskLayout, TableLayout
+from fcmseg.maps.tiling import Region, regions, split_chunk
 from fcmseg.spatial.components import sieve
 
 _LEAD = np.float32(1 / 1024)  # Given to the absorbing class, so that no tie can undo it.
+_BLOCK = 1 << 20
 
 
 def sieved_rows(
     layout: Layout, points: RowPoints, labels: Array, least: int
 ) -> tuple[Layout, RowPoints, Array]:
     """Rows that each have one label after the `sieve`, their points, and those labels."""
-    before = layout.paint(labels)
-    after = sieve(before, least)
+    after = sieve(layout.paint(labels), least)
     if isinstance(layout, MaskLayout):
         return layout, points, layout.gather(after)
 
     # A distinct value gets a further row, after its own, for each other label that it now has.
     assert layout.counts is not None
-    order: Any = "F" if np.isfortran(layout.index) else "C"
-    index, before, after = (array.ravel(order) for array in (layout.index, before, after))
-    base, places = int(labels.max()) + 1, np.flatnonzero(before != after)
-    keys = (index[places].astype(np.intp) - 1) * base + after[places]
-    keys, key_of_place, moved = np.unique(keys, return_inverse=True, return_counts=True)
-    parents, own = keys // base, np.arange(layout.rows)
+    base, own = int(labels.max()) + 1, np.arange(layout.rows)
+    parts = list(regions(layout.shape, split_chunk(layout.shape, layout.shape, _BLOCK)))
+
+    def moves_in(part: Region) -> tuple[Array, Mask, Array]:
+        """The part's index, where its labels changed, and a key of the row and the label there."""
+        index = layout.index_at(part)
+        is_moved = (labels.take(index.astype(np.intp) - 1) != after[part]) & (index > 0)
+        return index, is_moved, (index[is_moved].astype(np.intp) - 1) * base + after[part][is_moved]
+
+    by_part = map_blocks(lambda part: np.unique(moves_in(part)[2], return_counts=True), parts)
+    keys, moved = map(np.concatenate, zip(*by_part, strict=True))
+    keys, key_of_entry = np.unique(keys, return_inverse=True)
+    parents, moved = keys // base, np.bincount(key_of_entry, moved, len(keys))
     source = np.insert(own, parents + 1, parents)
-    labels = np.insert(labels, parents + 1, keys % base)
     stayed = layout.counts - np.bincount(parents, moved, layout.rows)
     counts = np.insert(stayed, parents + 1, moved)
-    own += np.bincount(parents + 1, minlength=layout.rows + 1)[:-1].cumsum()
-    renumbered = layout.paint((own + 1).astype(np.uint32))
-    renumbered.ravel(order)[places] = (parents + np.arange(len(keys)) + 2)[key_of_place]
+    numbers = np.append(
+        0, own + 1 + np.bincount(parents + 1, minlength=layout.rows)[: len(own)].cumsum()
+    )
+    further, renumbered = parents + np.arange(len(keys)) + 2, np.empty_like(after, np.uint32)
+
+    def renumber(part: Region) -> None:
+        index, is_moved, wanted = moves_in(part)
+        renumbered[part] = numbers.take(index)
+        renumbered[part][is_moved] = further[np.searchsorted(keys, wanted)]
+
+    map_blocks(renumber, parts)
 
     def read(rows: slice) -> Array:
         wanted = source[rows]
         return points.read(slice(wanted[0], wanted[-1] + 1))[wanted - wanted[0]]
 
     split = replace(points, count=len(source), read=read, weights=counts)
-    return TableLayout(renumbered, counts), split, labels
+    return TableLayout(renumbered, counts), split, np.insert(labels, parents + 1, keys % base)
 
 
 def agreeing_with(labels: Array, read: Callable[[slice], Array]) -> Callable[[slice], Array]:

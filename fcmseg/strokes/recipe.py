@@ -17,6 +17,7 @@ from fcmseg.regions.model import class_summary, template_of
 from fcmseg.segmentation.assignment import Assignment
 from fcmseg.segmentation.cleaning import cleaned
 from fcmseg.segmentation.image_model import ImageModel
+from fcmseg.segmentation.memory import confirm
 from fcmseg.segmentation.prototypes import Prototypes
 from fcmseg.segmentation.units import misfit_notes
 from fcmseg.segmentation.values import require_elements, with_bands, without_small_objects
@@ -157,6 +158,7 @@ def follow_strokes(
     predictor: PixelPredictor | RegionPredictor
     if model.settings.get("classify") == "pixels":
         assert classifier and sample and image.pixels
+        confirm(by_pixels=True)
         if stored and marks:
             pixels = sample_strokes(image, marks, sample, options.seed).renumbered(classes)
             classifier = corrected(classifier, pixels)

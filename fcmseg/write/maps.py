@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from fcmseg.base.image import Array, Image
-from fcmseg.write.png import encode_png
+from fcmseg.write.png import write_png
 
 
 def write_map(stem: Path, values: Array, image: Image) -> None:
@@ -22,7 +22,7 @@ def write_map(stem: Path, values: Array, image: Image) -> None:
         single = values.shape[len(image.shape) :] == (1,)
         np.save(Path(f"{stem}.npy"), values[..., 0] if single else values)
     elif image.format == "png" and values.dtype in (np.uint8, np.uint16):
-        Path(f"{stem}.png").write_bytes(encode_png(values))
+        write_png(Path(f"{stem}.png"), values)
         if image.georeference:
             from fcmseg.write.side_files import write_side_files
 

@@ -8,6 +8,7 @@ import io
 import struct
 from collections.abc import Callable, Iterable
 from functools import partial
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -24,7 +25,7 @@ _NO_FILTER, _UP_FILTER = 0, 2
 _ZLIB_HEADER = b"\x78\x01"
 _HEADER_BYTES = 33
 _STRIP_BYTES = 1 << 20
-_CHUNK_BYTES = 1 << 30
+_ADLER_MODULUS = 65_521
 _ICON_BYTES, _SCREEN_BYTES = 1 << 18, 1 << 21
 _REPETITIVE = 5  # The ratio that the quickest compression reaches on artwork.
 
@@ -46,8 +47,18 @@ def encode_png(
     thorough
         With `small`, take a few times as long again for a few percent, unless it is very large.
     """
+    return b"".join(_parts(pixels, palette, small, thorough))
+
+
+def write_png(path: Path, pixels: Array, palette: Array | None = None) -> None:
+    """Write what `encode_png` gives, without a second copy of it in memory."""
+    with path.open("wb") as file:
+        file.writelines(_parts(pixels, palette, False, False))
+
+
+def _parts(pixels: Array, palette: Array | None, small: bool, thorough: bool) -> list[bytes]:
     if palette is not None:
-        stream = encode_indices(pixels, len(palette), small=small, thorough=thorough)
+        stream = _deflate_indices(pixels, len(palette), small, thorough)
         return _file(indexed_header(pixels.shape, palette), stream)
     if pixels.dtype not in (np.uint8, np.uint16):
         raise TypeError(f"a PNG holds uint8 or uint16, not {pixels.dtype}")
@@ -65,7 +76,7 @@ def encode_gray(pixels: Array) -> bytes:
     chunks = png_chunks(io.BytesIO(stored))
     rows = isal_zlib.decompress(b"".join(data for name, data in chunks if name == b"IDAT"))
     lines = np.frombuffer(rows, np.uint8).reshape(len(pixels), -1)
-    return _file(_plain_header(pixels), _deflate_tightly(lines, thorough=True))
+    return b"".join(_file(_plain_header(pixels), [_deflate_tightly(lines, thorough=True)]))
 
 
 def index_depth(colors: int) -> int:
@@ -84,6 +95,10 @@ def encode_indices(
     indices: Array, colors: int, *, small: bool = True, thorough: bool = False
 ) -> bytes:
     """The compressed pixels of an indexed PNG."""
+    return b"".join(_deflate_indices(indices, colors, small, thorough))
+
+
+def _deflate_indices(indices: Array, colors: int, small: bool, thorough: bool) -> list[bytes]:
     depth = index_depth(colors)
 
     def fill(strip: slice, lines: Array) -> None:
@@ -107,29 +122,35 @@ def _header(shape: tuple[int, ...], depth: int, color_type: int) -> bytes:
     return PNG_SIGNATURE + png_chunk(b"IHDR", fields)
 
 
-def _file(header: bytes, stream: bytes) -> bytes:
-    data = [png_chunk(b"IDAT", stream[part]) for part in blocks(len(stream), _CHUNK_BYTES)]
-    return b"".join([header, *data, png_chunk(b"IEND", b"")])
+def _file(header: bytes, stream: list[bytes]) -> list[bytes]:
+    """The parts of a file. Each part of `stream` is replaced by its chunk."""
+    for at, part in enumerate(stream):
+        stream[at] = png_chunk(b"IDAT", part)
+    return [header, *stream, png_chunk(b"IEND", b"")]
 
 
 def _deflate(
     height: int, row_bytes: int, fill: Callable[[slice, Array], None], small: bool, thorough: bool
-) -> bytes:
-    """`fill` writes the lines of a strip of rows, each after its filter's number."""
-    lines = np.empty((height, 1 + row_bytes), np.uint8)
+) -> list[bytes]:
+    """A zlib stream in parts. `fill` writes a strip's lines, each after its filter's number."""
     strips = blocks(height, max(1, _STRIP_BYTES // row_bytes))
-
-    def filled(strip: slice) -> Array:
-        fill(strip, lines[strip])
-        return lines[strip]
-
     if small:
-        map_blocks(filled, strips)
-        return _deflate_tightly(lines, thorough)
-    parts = map_blocks(
-        lambda strip: deflate_quickly(filled(strip), bare=True, last=strip.stop == height), strips
-    )
-    return b"".join([_ZLIB_HEADER, *parts, struct.pack(">I", isal_zlib.adler32(lines.data))])
+        lines = np.empty((height, 1 + row_bytes), np.uint8)
+        map_blocks(lambda strip: fill(strip, lines[strip]), strips)
+        return [_deflate_tightly(lines, thorough)]
+
+    def deflated(strip: slice) -> tuple[bytes, int, int]:
+        fill(strip, lines := np.empty((strip.stop - strip.start, 1 + row_bytes), np.uint8))
+        part = deflate_quickly(lines, bare=True, last=strip.stop == height)
+        return part, isal_zlib.adler32(lines.data, 0), lines.size
+
+    parts, low, high = [], 1, 0
+    for part, checksum, size in map_blocks(deflated, strips):  # Adler-32's sums, as in RFC 1950.
+        low, high = low + (checksum & 0xFFFF), high + size * low + (checksum >> 16)
+        parts.append(part)
+    parts[0] = _ZLIB_HEADER + parts[0]
+    parts[-1] += struct.pack(">HH", high % _ADLER_MODULUS, low % _ADLER_MODULUS)
+    return parts
 
 
 def _palette_chunks(palette: Array) -> list[bytes]:

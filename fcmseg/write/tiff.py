@@ -13,6 +13,7 @@ from fcmseg.base.image import Array, Image, Mask
 from fcmseg.base.parallel import thread_count
 
 _CLASSIC_LIMIT = 2**32 - 2**25  # Bytes that 32-bit offsets reach, less room for the tags.
+_BUFFER_BYTES = 1 << 24  # Of strips that are compressed at a time.
 _NODATA_TAG, _MASK_PAGE = 42113, 4
 _IN_A_CENTIMETER: dict[str | None, float] = {"µm": 1e4, "mm": 10}
 _TAG_TYPES = {int: "H", float: "d"}
@@ -72,6 +73,7 @@ def write_tiff(path: str | PathLike[str] | IO[bytes], values: Array, image: Imag
         file.write(
             values,
             maxworkers=thread_count(),
+            buffersize=_BUFFER_BYTES,
             software="fcmseg",
             extratags=geo_tags(image, nodata),
             **packing,

@@ -98,6 +98,19 @@ def test_a_slide_gives_the_result_of_memory(section, write):
     assert not any(b"Patient4711" in file.read_bytes() for file in out.iterdir())
 
 
+@pytest.mark.parametrize("interleave", ["pixel", "band"])
+def test_a_scene_in_strips_goes_by_blocks_rather_than_be_refused(section, monkeypatch, interleave):
+    bands = np.moveaxis(section, -1, 0).astype("u2") + 1
+    bands[:, :600, :530] = 0
+    form = {"dtype": "uint16", "nodata": 0, "interleave": interleave, "compress": "LZW", **PLACE}
+    with rasterio.open("strips.tif", "w", "GTiff", 601, 1100, 3, blockysize=7, **form) as file:
+        file.write(bands)
+    whole = fcmseg.segment("strips.tif", 3, **SHORT).labels
+    monkeypatch.setattr("fcmseg.load.tiff.slide.DEFAULT_MEMORY", 1 << 20)
+    tiled = fcmseg.segment("strips.tif", 3, **SHORT).labels
+    assert isinstance(whole, np.ndarray) and np.array_equal(tiled.compute(), whole)
+
+
 def test_openslide_reads_the_maps_at_their_scale(section, fcmseg_command):
     run = fcmseg_command(aperio(section), "--c", 2, "--max-memory", "1M", "-o", "out")
     assert run.exit_code == 0 and "pyramidal TIFF" in run.stderr
@@ -155,6 +168,7 @@ def test_a_small_mask_is_not_missed_by_the_sample(section, monkeypatch, form):
 @pytest.mark.parametrize("options", [{"min_size": 9}, {"smooth": True}, {"features": "texture"}])
 def test_what_needs_neighbors_is_refused_by_name(section, monkeypatch, options):
     path, (name,) = aperio(section), options
+    monkeypatch.setattr("fcmseg.segmentation.memory._ALLOWANCE", 0)
     with pytest.raises(fcmseg.OptionError, match=f"`{name}` cannot work chunk.*`max_memory="):
         fcmseg.segment(path, **options, **SHORT)
     monkeypatch.setattr("fcmseg.load.tiff.slide.MAX_PIXELS", 1000)
@@ -164,7 +178,6 @@ def test_what_needs_neighbors_is_refused_by_name(section, monkeypatch, options):
 
 def test_under_the_usual_budget_such_options_read_it_whole(section, monkeypatch):
     monkeypatch.setattr("fcmseg.load.tiff.slide._WORK_A_PIXEL", 1 << 20)
-    monkeypatch.setattr("fcmseg.chunked.opening._WHOLE_BYTES_A_VALUE", 1 << 20)
     assert isinstance(fcmseg.segment(aperio(section), min_size=3).labels, np.ndarray)
 
 

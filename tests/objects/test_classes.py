@@ -36,6 +36,29 @@ def test_sharp_shapes_are_kept_whole_and_to_the_pixel(balls):
     assert np.count_nonzero((objects > 0) != mask) <= 4
 
 
+@pytest.mark.parametrize("shape", [(420, 400), (40, 100, 90)], ids=["2-D", "3-D"])
+def test_objects_that_span_tiles_are_joined_and_measured_whole(balls, monkeypatch, shape):
+    is_flat = len(shape) == 2
+    corner, y, x = (20,) * (not is_flat), *np.indices(shape)[-2:]
+    small = [(*corner, 64 + shift, at, 5) for shift, at in ((0, 20), (-3, 40), (3, 64))]
+    mask = balls(shape, *small) | (abs(y - 12) < 4) | (abs(x - 82) < 4) & (y > 25)  # Two bars.
+    mask |= (
+        is_flat & balls(shape, (*corner, 260, 250, 130)) & ~balls(shape, (*corner, 260, 250, 60))
+    )
+    image, options = mask * np.uint8(200), {"c": 2, "objects": 2, "diameter": 10, "expand": 2}
+    whole = fcmseg.segment(image, **options)
+    monkeypatch.setattr("fcmseg.objects.tiles._CLASS_HALO", 0)
+    monkeypatch.setattr("fcmseg.objects.tiles._TILE_ELEMENTS", {2: 1 << 14, 3: 1 << 17})
+    monkeypatch.setattr("fcmseg.objects.tiles.LARGEST_TILE", 1 << (15 if is_flat else 17))
+    tiled = fcmseg.segment(image, **options)
+    assert tiled.objects.max() == ndimage.label(mask)[1] and not tiled.summary["notes"]
+    assert np.array_equal(tiled.objects, whole.objects)
+    for name, column in whole.object_table.items():
+        if column.dtype.kind in "if":  # A ring ends with the last tile that its object lies in.
+            tolerance = 0.01 if "ring" in name else 1e-6
+            assert tiled.object_table[name] == pytest.approx(column, rel=tolerance)
+
+
 def test_a_dark_seam_splits_what_has_no_neck(photographed):
     brightness = np.zeros((80, 80))
     brightness[25:55, 10:70] = 1

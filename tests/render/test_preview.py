@@ -6,6 +6,7 @@ import pytest
 
 import fcmseg
 from fcmseg.load.source import load_image
+from fcmseg.maps.layout import TableLayout
 from fcmseg.render.preview import draw_preview
 from fcmseg.render.preview_file import decode_preview, encode_preview, fitted
 
@@ -87,7 +88,8 @@ def test_slices_pass_through_a_small_lesion():
     image = load_image(nibabel.Nifti1Image(np.ones((40, 50, 60), "f4"), np.diag([-1, 1, 1, 1.0])))
     lesions = np.zeros(image.shape, bool)
     lesions[3, 44, 31] = True
-    text = draw_preview(image, np.ones(image.shape, int), np.uint8([1]), {"lesions": lesions})
+    layout = TableLayout(np.ones(image.shape, np.uint8), np.array([image.data.size]))
+    text = draw_preview(image, layout, np.uint8([1]), {"lesions": lesions})
     assert [one.slices()[1]["lesions"].sum() for one in decode_preview(text)] == [1, 1, 1]
 
 

@@ -110,14 +110,12 @@ def test_a_summary_cannot_name_files_elsewhere(fcmseg_command, earlier):
 def test_a_fault_while_writing_leaves_the_earlier_result(
     fcmseg_command, earlier, contents_of, monkeypatch, fault, status, words
 ):
-    write_bytes = Path.write_bytes
-
-    def failing(path, content):
-        write_bytes(path, content[:9])
+    def failing(path, pixels):
+        path.write_bytes(b"cut short")
         if path.name == "soft_2.png":
             raise fault
 
-    monkeypatch.setattr(Path, "write_bytes", failing)
+    monkeypatch.setattr("fcmseg.write.maps.write_png", failing)
     for name in ("photo", "new"):
         result = fcmseg_command("photo.png", "--c", 3, "--name", name)
         assert (result.exit_code, result.stderr.count("\n"), words in result.stderr) == (
@@ -133,10 +131,10 @@ KILLED_AT = """
 import os, pathlib, signal, sys
 method, name = sys.argv.pop(1), sys.argv.pop(1)
 real = getattr(pathlib.Path, method)
-def dying(path, *args):
-    if path.name == name:
+def dying(path, *args, **named):
+    if path.name == name and (method != "open" or args == ("wb",)):
         os.kill(os.getpid(), signal.SIGKILL)
-    return real(path, *args)
+    return real(path, *args, **named)
 setattr(pathlib.Path, method, dying)
 from fcmseg.cli.main import run
 run()
@@ -144,7 +142,7 @@ run()
 
 
 def test_killed_while_writing_it_leaves_the_earlier_result(python_process, fcmseg_command, earlier):
-    killed = python_process(KILLED_AT, "write_bytes", "soft_2.png", "photo.png", "--c", 3)
+    killed = python_process(KILLED_AT, "open", "soft_2.png", "photo.png", "--c", 3)
     assert killed.returncode == -signal.SIGKILL
     assert all((OUT / name).read_bytes() == content for name, content in earlier.items())
     assert "skipped" in fcmseg_command("photo.png", "--c", 4).stderr

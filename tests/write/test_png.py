@@ -1,5 +1,7 @@
 import io
 import struct
+import zlib
+from itertools import groupby
 
 import imagecodecs
 import numpy as np
@@ -7,6 +9,7 @@ import PIL.Image
 import pytest
 
 from fcmseg.base.parallel import limits
+from fcmseg.load.pictures.frames import png_chunks
 from fcmseg.write.png import encode_png
 
 
@@ -30,7 +33,9 @@ def test_pixels_come_back(shape, dtype, small):
     pixels = noise(shape, np.iinfo(dtype).max + 1, dtype)
     png = encode_png(pixels, small=small)
     np.testing.assert_array_equal(imagecodecs.png_decode(png), pixels)
-    assert chunk_kinds(png) == ["IHDR", "IDAT", "IEND"]
+    assert [kind for kind, _ in groupby(chunk_kinds(png))] == ["IHDR", "IDAT", "IEND"]
+    stream = b"".join(data for name, data in png_chunks(io.BytesIO(png)) if name == b"IDAT")
+    assert len(zlib.decompress(stream)) == pixels.nbytes + len(pixels)  # It checks the checksum.
 
 
 @pytest.mark.parametrize("small", [False, True])

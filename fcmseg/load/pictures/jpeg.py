@@ -26,7 +26,7 @@ _DOUBTFUL_PIXELS_PER_BYTE, _LARGE = 16, 50_000_000
 
 
 def read_jpeg(content: bytes) -> Image:
-    at = _size_offset(content)
+    at = size_offset(content)
     height, width = struct.unpack_from(">HH", content, at)
     check_pixels(width, height)
     # Pillow's own size limit is below a 200-megapixel phone photo, and can only be raised for the
@@ -45,6 +45,7 @@ def read_jpeg(content: bytes) -> Image:
     pixels = imagecodecs.jpeg8_decode(content)
     if not doubtful and (pixels[-1, -1] == _FILLER_GRAY).all():
         _check_first_scan(content, start, area, inks)
+    del content  # Turning the picture upright takes a second copy of it.
     return picture_image(
         np.invert(pixels, out=pixels) if inks else pixels,  # Adobe's convention: 0 is full ink.
         space="cmyk" if inks else None,
@@ -56,10 +57,10 @@ def read_jpeg(content: bytes) -> Image:
 def jpeg_shape(path: Path) -> tuple[int, ...]:
     """The height, the width and the number of channels, without decoding."""
     with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as content:
-        return struct.unpack_from(">HHB", content, _size_offset(content))
+        return struct.unpack_from(">HHB", content, size_offset(content))
 
 
-def _size_offset(content: bytes | mmap) -> int:
+def size_offset(content: bytes | mmap) -> int:
     """Where the frame header holds the height and the width."""
     at = 0
     while marker := _MARKER.search(content, at):

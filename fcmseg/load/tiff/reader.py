@@ -41,6 +41,7 @@ _LOST_PAGES = re.compile(
     "invalid page offset|invalid offset to|corrupted tag list|data are zeroed"
     "|<asarray> failed to reshape|segments, got|truncated (strip|tile)"
 )
+_BUFFER_BYTES = 1 << 24  # Of the file, read at a time.
 _ROOM_FOR_TAGS = 1 << 20
 
 
@@ -139,7 +140,7 @@ def _decode(tiff: Any, parts: list[Any]) -> Array:
     values = np.empty(shape, first.dtype)
     for part, out in zip(parts, values, strict=True):
         prepare_decoding(part.keyframe)
-        part.asarray(out=out, maxworkers=thread_count())
+        part.asarray(out=out, maxworkers=thread_count(), buffersize=_BUFFER_BYTES)
     if _LOST_PAGES.search(library_log()):
         raise InputError(CUT_SHORT)
     return values if len(parts) > 1 else values[0]

@@ -16,7 +16,7 @@ import numpy as np
 from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Image
 from fcmseg.base.lazy import cached
-from fcmseg.base.parallel import blocks, map_blocks, memory_budget
+from fcmseg.base.parallel import DEFAULT_MEMORY, blocks, map_blocks, memory_budget
 from fcmseg.load import padding
 from fcmseg.load.arrays import Bands
 from fcmseg.load.faults import reading
@@ -25,6 +25,7 @@ from fcmseg.load.names import TIFF_SUFFIXES, StrPath, split_position, suffix
 from fcmseg.load.tiff.series import main_series, open_tiff
 
 _WORK_A_PIXEL = 12  # Bytes beside the values, in memory: each pixel's row, and a few maps.
+_WORK_IN_A_SCENE = 15  # The same, with maps of floats that have gaps.
 _MOST_TILE_BYTES = 1 << 27
 _PROBES = 7  # Tiles along each side in which padding is looked for.
 _LEAST_OVERVIEW, _OVERVIEW_BLOCK = 768, 1024  # Pixels along a side.
@@ -32,13 +33,20 @@ _LOSSY = (6, 7, 33003, 33004, 33005, 34712, 50001, 50002)  # JPEG, JPEG 2000, We
 
 
 def is_slide(source: Any) -> bool:
-    """Whether this is the path of a tiled TIFF that is too large to segment in memory."""
-    if (series := tiled_series(source)) is None:
+    """Whether this is the path of a TIFF that is read in blocks, as too large for memory."""
+    if (series := _flat_series(source)) is None:
         return False
-    pixels = series.keyframe.imagelength * series.keyframe.imagewidth
-    if not can_be_held(pixels, series.size):
-        return True
-    return series.nbytes + _WORK_A_PIXEL * pixels > memory_budget() and bool(find_spec("dask"))
+    page = series.keyframe
+    pixels = page.imagelength * page.imagewidth
+    is_scene = page.is_geotiff and series.nbytes > 3 * pixels  # Not a picture: its maps are floats.
+    needed = series.nbytes + (_WORK_IN_A_SCENE if is_scene else _WORK_A_PIXEL) * pixels
+    if not page.is_tiled:  # Each strip is decoded for several blocks, so this is the last resort.
+        return is_scene and needed > max(memory_budget(), DEFAULT_MEMORY) and _has_dask()
+    return not can_be_held(pixels, series.size) or (needed > memory_budget() and _has_dask())
+
+
+def _has_dask() -> bool:
+    return bool(find_spec("dask"))
 
 
 def can_be_held(pixels: int, values: int) -> bool:
@@ -47,6 +55,12 @@ def can_be_held(pixels: int, values: int) -> bool:
 
 def tiled_series(source: Any) -> Any:
     """The main image of a TIFF, if it is 2-D, upright and in tiles. Otherwise None."""
+    series = _flat_series(source)
+    return series if series is not None and series.keyframe.is_tiled else None
+
+
+def _flat_series(source: Any) -> Any:
+    """The same, or a GeoTIFF in strips."""
     if not isinstance(source, str | os.PathLike) or suffix(source) not in ("", *TIFF_SUFFIXES):
         return None
     file, position = split_position(source)
@@ -54,13 +68,13 @@ def tiled_series(source: Any) -> Any:
         return None
     # Whatever is wrong with the file is for the usual reader to say.
     with suppress(InputError), reading(source), open_tiff(file) as tiff:
-        if not tiff.pages.first.is_tiled:
+        if not (tiff.pages.first.is_tiled or tiff.pages.first.is_geotiff):
             return None
         (series, *others), page = main_series(tiff, position)[0], tiff.pages.first
         is_flat = not others and set(series.axes) <= set("CSYX")
         is_upright = page.tags.valueof("Orientation", 1) == 1
         tile_bytes = np.prod(series.keyframe.chunks, dtype=float) * series.dtype.itemsize
-        if is_flat and is_upright and series.keyframe.is_tiled and tile_bytes <= _MOST_TILE_BYTES:
+        if is_flat and is_upright and tile_bytes <= _MOST_TILE_BYTES:
             return series
     return None
 
@@ -127,8 +141,7 @@ class Slide:
 
     @property
     def chunksize(self) -> tuple[int, ...]:
-        page = self.opened[1].keyframe
-        return page.tilelength, page.tilewidth, self.first_pixel.channels
+        return *_tile_shape(self.opened[1].keyframe), self.first_pixel.channels
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -154,7 +167,8 @@ def _is_padded(slide: Slide) -> bool:
     if not padding.is_measurement(pixel):
         return False
     page = series.keyframe
-    down, across = -(-page.imagelength // page.tilelength), -(-page.imagewidth // page.tilewidth)
+    tall, wide = _tile_shape(page)
+    down, across = -(-page.imagelength // tall), -(-page.imagewidth // wide)
     rows, columns = (np.linspace(0, n - 1, _PROBES).astype(int) for n in (down, across))
     probes = {
         *np.add.outer(rows * across, columns).flat,
@@ -163,7 +177,7 @@ def _is_padded(slide: Slide) -> bool:
 
     def has_zeros(index: Any) -> bool:
         tile, (row, column) = _tile(tiff.filehandle, page, int(index)), divmod(index, across)
-        within = page.imagelength - row * page.tilelength, page.imagewidth - column * page.tilewidth
+        within = page.imagelength - row * tall, page.imagewidth - column * wide
         return tile is None or tile[0, : within[0], : within[1]].any(axis=-1).mean() < 0.75
 
     with reading(slide.path):
@@ -196,10 +210,8 @@ def _overview(slide: Slide) -> Array:
 def _block(file: Any, rows: slice, columns: slice, series: Any) -> Array:
     """These rows and columns of a series, with its axes."""
     key = series.keyframe
-    if not key.is_tiled:
-        raise InputError("its mask is stored in strips; save it with tiles throughout")
     planes, _, height, width, samples = key.shaped
-    tall, wide = key.tilelength, key.tilewidth
+    tall, wide = _tile_shape(key)
     down, across = -(-height // tall), -(-width // wide)
     sizes = {"Y": rows.stop - rows.start, "X": columns.stop - columns.start}
     with file.lock:  # tifffile reads a page's tags when the page is first asked for.
@@ -219,6 +231,13 @@ def _block(file: Any, rows: slice, columns: slice, series: Any) -> Array:
         values[number, plane, block_rows, block_columns] = part
     return values.reshape(
         [sizes.get(*axis) for axis in zip(series.axes, series.shape, strict=True)]
+    )
+
+
+def _tile_shape(page: Any) -> tuple[int, int]:
+    """A strip is a tile of the image's width."""
+    return (
+        (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
     )
 
 

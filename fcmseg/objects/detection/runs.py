@@ -63,6 +63,17 @@ class Runs:
         owners = numbers[self.owners[chosen]]
         return Runs(self.starts[:, chosen], self.lengths[chosen], owners, int(kept.sum()))
 
+    def merged(self, numbers: Array) -> "Runs":
+        """With the objects of equal `numbers`, which count from 0, as one."""
+        owners = numbers.astype(np.int32)[self.owners]
+        order = np.lexsort((*self.starts[::-1], owners))
+        starts, lengths, owners = self.starts[:, order], self.lengths[order], owners[order]
+        gaps = np.diff(np.vstack([owners, starts]))
+        gaps[-1] -= lengths[:-1]
+        kept = np.flatnonzero(np.append(True, gaps.any(axis=0))[: len(lengths)])
+        lengths = np.add.reduceat(lengths, kept, dtype=np.int32)
+        return Runs(starts[:, kept], lengths, owners[kept], len(np.unique(numbers)))
+
     def moved(self, by: Sequence[int] | Array) -> "Runs":
         starts = self.starts + np.array(by, np.int32)[:, None]
         return Runs(starts, self.lengths, self.owners, self.count)

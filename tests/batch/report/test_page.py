@@ -22,6 +22,7 @@ from fcmseg.batch.report.pictures import Pictures
 from fcmseg.batch.report.table import table_lines
 from fcmseg.cli.main import main
 from fcmseg.load.source import load_image
+from fcmseg.maps.layout import TableLayout
 from fcmseg.render.preview import draw_preview
 
 pytestmark = pytest.mark.slow
@@ -409,7 +410,8 @@ def test_lesions_show_at_once_and_other_layers_on_request(opened, here, fcmseg_c
     lesions[2:4, 2:4, 2:4], template[8:22, 8:22, 8:22] = 1, 2
     layers = {"template fit": template, "lesions": lesions}
     edited_brain("out/scan", files={"preview.json": "0"})
-    text = draw_preview(image, np.ones(image.shape, int), np.uint8([3]), layers)
+    layout = TableLayout(np.ones(image.shape, np.uint8), np.array([image.data.size]))
+    text = draw_preview(image, layout, np.uint8([3]), layers)
     Path("out/scan/preview.json").write_text(text)
     fcmseg_command("report", "out")
     view(page := opened("out/report.html"), "scan")
