@@ -40,8 +40,7 @@ class ClassObjects:
     def layers(self, assignment: Assignment) -> Callable[[Region], list[Array]]:
         """What gives the class's signal and its soft values in a region."""
         soft = assignment.soft.derive(lambda soft: soft[self.label - 1], np.float32)
-        signal = _signal(assignment, self.label)
-        return lambda region: _painted(assignment.layout, region, signal, soft)
+        return _painter(assignment.layout, _signal(assignment, self.label), soft)
 
 
 def with_objects(
@@ -52,9 +51,8 @@ def with_objects(
     shown = Scene(assignment.image, None if is_whole(layout) else assignment.inside())
 
     def sampled(regions: Sequence[Region], _: Scene) -> Array:
-        signal = _signal(assignment, label_of(options, assignment.model))
-        patches = [_painted(layout, region, signal)[0] for region in regions]
-        return Grid.of(assignment.image).mosaic(patches)
+        paint = _painter(layout, _signal(assignment, label_of(options, assignment.model)))
+        return Grid.of(assignment.image).mosaic([paint(region)[0] for region in regions])
 
     plan = estimate_class(assignment, in_memory(shown), sampled, options, is_fitted)
     if plan.refitted:
@@ -121,10 +119,18 @@ def class_signal(assignment: Assignment, label: int) -> Array:
     return assignment.layout.paint(_signal(assignment, label))
 
 
-def _painted(layout: Layout, region: Region, *columns: Array) -> list[Array]:
-    """Each column of rows as a map of a region, with 0 outside."""
-    rows = layout.index_at(region).astype(np.intp) - 1
-    return [np.where(rows < 0, 0, column.take(rows)) for column in columns]
+def _painter(layout: Layout, *columns: Array) -> Callable[[Region], list[Array]]:
+    """What gives each column of rows as a map of a region, with 0 outside."""
+    if layout.counts is None:  # Maps are then no larger than rows.
+        maps = [layout.paint(column) for column in columns]
+        return lambda region: [one[region] for one in maps]
+    tables = [np.insert(column, 0, 0) for column in columns]
+
+    def paint(region: Region) -> list[Array]:
+        index = layout.index_at(region).astype(np.intp)
+        return [table.take(index) for table in tables]
+
+    return paint
 
 
 def _quantum(assignment: Assignment, label: int) -> float:

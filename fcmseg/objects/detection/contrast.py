@@ -107,7 +107,7 @@ def calibrate(
     values = flattened.level.ravel()[places]
     if parameters.is_class:
         rest = values[values < 0.5]
-        low, contrast = max(float(np.median(rest)), 0) if len(rest) else 0, 1
+        low, contrast = max(quantile(rest, 0.5), 0) if len(rest) else 0, 1
     else:
         low, high = two_levels(values)
         contrast = high - low
@@ -117,11 +117,11 @@ def calibrate(
         field, flattened, low + contrast / 2, stride, steps, is_coarse
     )
     if not has_edges:
-        low, upper = np.quantile(values, (0.5, 0.84)).tolist()
+        low, upper = quantile(values, 0.5), quantile(values, 0.84)
         # Where most elements are equal, the spread hides how far the others stray.
         least = contrast * (_ROUNDING_STEPS if is_coarse or not noise else 1)
         contrast = max(_DEVIATIONS * (upper - low), least)
-    fill = float(np.quantile(flattened.background.ravel()[places], 0.1))
+    fill = quantile(flattened.background.ravel()[places], 0.1)
     contrast = max(contrast, parameters.least_contrast) or 1
     detector = replace(detector, fill=fill, offset=low, contrast=contrast, has_edges=has_edges)
     return detector, _leveled(flattened, detector)
@@ -135,6 +135,12 @@ def two_levels(values: Array) -> tuple[float, float]:
     with remarks():
         centers = cluster(values, init=start[:, None], m=2, tol=1e-3, threads=1).centers
     return float(centers.min()), float(centers.max())
+
+
+def quantile(values: Array, share: float) -> float:
+    """As `np.quantile`, whose selection is several times slower than a sort on so few values."""
+    ordered, (below, part) = np.sort(values), divmod(share * (len(values) - 1), 1)
+    return float(np.interp(part, (0, 1), ordered.take([int(below), int(below) + 1], mode="clip")))
 
 
 def sample_of(mask: Mask) -> Array:
@@ -164,7 +170,7 @@ def local_deviation(field: Field, places: Array, lag: int, above: float = -np.in
     flat, others = field.signal.ravel(), (places + lag) % field.signal.size
     kept = field.inside.ravel()[others] & (np.minimum(flat[places], flat[others]) > above)
     differences = np.abs(flat[places] - flat[others])[kept]
-    return float(np.median(differences)) / 0.954 if len(differences) else 0.0
+    return quantile(differences, 0.5) / 0.954 if len(differences) else 0.0
 
 
 def _background(smooth: Array, detector: Detector) -> Array:
@@ -187,8 +193,8 @@ def box_filter(extreme: np.ufunc, values: Array, reach: Array) -> Array:
         done = 0
         while done < wanted:
             step = min(done + 1, wanted - done)
-            before, values = np.moveaxis(values, axis, 0), values.copy()
-            after = np.moveaxis(values, axis, 0)
+            before, values = values.swapaxes(axis, 0), values.copy()
+            after = values.swapaxes(axis, 0)
             extreme(after[step:], before[:-step], out=after[step:])
             extreme(after[:-step], before[step:], out=after[:-step])
             done += step
@@ -218,5 +224,5 @@ def _has_edges(
         np.linalg.norm(gradients(flattened.smooth, places, steps), axis=0)
         for places in (sample_of(edge & clear.ravel()), field.sample())
     )
-    least = _STEEP[len(steps)] * np.quantile(anywhere, 0.25)
+    least = _STEEP[len(steps)] * quantile(anywhere, 0.25)
     return len(at_edges) > 0 and bool(at_edges.mean() > least)

@@ -6,7 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fcmseg.base.image import Array, Mask
-from fcmseg.objects.detection.contrast import Field, box_filter, calibrate, local_deviation
+from fcmseg.objects.detection.contrast import (
+    Field,
+    box_filter,
+    calibrate,
+    local_deviation,
+    quantile,
+)
 from fcmseg.objects.detection.detect import binned
 from fcmseg.objects.detection.parameters import Detector, Parameters
 from fcmseg.objects.detection.scale import Scale, estimate_scale, estimate_steps
@@ -94,7 +100,10 @@ def _suspects(field: Field, parameters: Parameters) -> Iterator[tuple[str, Mask]
 def _bright_spots(field: Field) -> Iterator[Mask]:
     """The few components above a threshold, if a quarter of it shows far more, and more area."""
     places = field.sample()
-    background, noise = np.median(field.signal.ravel()[places]), local_deviation(field, places, 1)
+    background, noise = (
+        quantile(field.signal.ravel()[places], 0.5),
+        local_deviation(field, places, 1),
+    )
     peak = field.signal.max(where=field.inside, initial=background)
     rise = peak - background
     earlier: list[tuple[Mask, int]] = []

@@ -2,7 +2,8 @@
 
 Objects are sought at each level of an image pyramid. Each votes for its own radius, with the
 energy that it explains: its size times the square of the contrast across its edge. Chromatin is
-too small to win, and cells and clusters are too faint or too ragged.
+too small to win, and cells and clusters are too faint or too ragged. A class that
+mostly falls into round objects as it is needs no search.
 """
 
 from dataclasses import dataclass, replace
@@ -15,7 +16,9 @@ from fcmseg.objects.detection.contrast import Field, calibrate, two_levels
 from fcmseg.objects.detection.detect import binned
 from fcmseg.objects.detection.edges import Edges
 from fcmseg.objects.detection.parameters import Parameters
+from fcmseg.objects.detection.runs import Runs
 from fcmseg.objects.detection.splitting import split_objects
+from fcmseg.spatial.components import Components
 from fcmseg.spatial.filters import gaussian
 
 _LEVEL_RADIUS = 3.5  # Elements, at each level. It is about the least that has a shape.
@@ -28,7 +31,12 @@ _SHAPE_POWER = 6  # How strongly an edge that is not a circle's loses weight.
 _MODE_TO_MEDIAN = 0.91  # Large objects have more votes.
 _CELL_TO_NUCLEUS, _NUCLEAR_SHARE = 3.7, 0.15  # The least ratio of their radii, and of their votes.
 _VALLEY = 0.65  # Of the lower mode. Chromatin makes a shoulder, with no valley as deep.
+# A round component fills so much of the ellipse with its moments, which is at most so elongated.
+_ROUND_FILL, _ROUND_ASPECT = 0.95, 2
+_ROUND_LEVEL = 0.4  # Of the class's signal: about where the splitting ends an object.
+_FEWEST_ROUND, _ROUND_SHARE = 4, 0.4  # Their least number, and their least share of the class.
 _GRID = np.arange(0, 5.5, 0.02)  # Logarithms of radii.
+_KERNEL = np.exp(-0.5 * np.square(np.append(-_GRID[:0:-1], _GRID) / _BANDWIDTH))
 _PRIOR = np.exp(-0.5 * np.square(_GRID - np.log(11)))  # Weak: 4 to 30 is within a deviation.
 
 
@@ -42,6 +50,8 @@ class Scale:
 
 def estimate_scale(field: Field, steps: Array, parameters: Parameters) -> Scale:
     """Estimate the typical radius, in units of `steps`."""
+    if parameters.is_class and (radius := _radius_of_round_components(field, steps)):
+        return Scale(radius, 0)
     pyramid = [(field, steps)]
     while len(pyramid) < _LEVELS and (coarser := _next_level(*pyramid[-1])):
         pyramid.append(coarser)
@@ -53,6 +63,20 @@ def estimate_scale(field: Field, steps: Array, parameters: Parameters) -> Scale:
     variance = field.signal.ravel()[field.sample()].var() * field.inside.sum() * steps.prod()
     support = density[mode] * _PRIOR[mode] / (variance or 1)
     return Scale(float(_MODE_TO_MEDIAN * np.exp(_GRID[mode])), float(support))
+
+
+def _radius_of_round_components(field: Field, steps: Array) -> float:
+    """The weighted median among the class's round components, or 0 if those do not stand for it."""
+    components = Components.of((gaussian(field.signal, 1 / steps) > _ROUND_LEVEL) & field.inside)
+    objects = Runs.of(components, components.values)
+    radii, lengths = objects.radii(steps), objects.axis_lengths(steps)
+    is_round = (2 * radii) ** len(steps) > _ROUND_FILL * lengths.prod(axis=1)
+    is_round &= (lengths[:, -1] < _ROUND_ASPECT * lengths[:, 0]) & (radii > _LEVEL_RADIUS)
+    radii, size = np.sort(radii[is_round]), objects.sizes[is_round].sum()
+    if len(radii) < _FEWEST_ROUND or size < _ROUND_SHARE * objects.sizes.sum():
+        return 0
+    weights = radii.cumsum()  # By count, debris would lead; by size, round clusters.
+    return float(radii[np.searchsorted(weights, weights[-1] / 2)])
 
 
 def _mode(density: Array, parameters: Parameters) -> int:
@@ -120,4 +144,4 @@ def _votes(field: Field, steps: Array, parameters: Parameters) -> Array:
     weights *= edges.alignments**_SHAPE_POWER
     weights *= np.exp(-0.5 * np.square(np.log(radii / radius) / _MATCH))
     votes = np.bincount(np.searchsorted(_GRID[:-1], np.log(radii)), weights, len(_GRID))
-    return np.exp(-0.5 * np.square((_GRID - _GRID[:, None]) / _BANDWIDTH)) @ votes / share
+    return np.convolve(votes, _KERNEL, "valid") / share
