@@ -9,7 +9,7 @@ import click
 
 from fcmseg.base.errors import InputError, OptionError
 from fcmseg.base.settings.options import Options
-from fcmseg.cli.common import DEFAULT_OUT, PATH, overwrite_option, working_command
+from fcmseg.cli.common import DEFAULT_OUT, PATH, overwrite_option, warm_up, working_command
 from fcmseg.cli.console import Console
 from fcmseg.cli.segment import class_table
 from fcmseg.cli.shaping import shaping_options
@@ -60,6 +60,7 @@ def cluster(
     # Polars reads these on import. Its allocator would keep freed memory for longer than this runs.
     os.environ.setdefault("POLARS_MAX_THREADS", str(thread_count()))
     os.environ["_RJEM_MALLOC_CONF"] = "dirty_decay_ms:0,muzzy_decay_ms:0"
+    warm_up("fcmseg.engine.selection.cluster_count")
     from fcmseg.load.tables import DECOMPRESS
     from fcmseg.table.job import TableJob
 

@@ -9,6 +9,7 @@ import re
 import signal
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import mode
@@ -75,9 +76,11 @@ def _sheet(content: bytes) -> pl.DataFrame:
 
 
 def _as_utf8(content: bytes) -> bytes:
-    guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
-    text = content.decode(guess["encoding"] or "utf-8")
-    if guess["encoding"] == "Windows-1252":
+    is_ascii = content.isascii() and b"\0" not in content  # Spares chardet 50 ms for its models.
+    detect = partial(chardet.detect, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+    encoding = None if is_ascii else detect(content)["encoding"]
+    text = content.decode(encoding or "utf-8")
+    if encoding == "Windows-1252":
         remark("its text was read as Windows-1252: if names look wrong, save it as UTF-8", 1)
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a").encode()
 

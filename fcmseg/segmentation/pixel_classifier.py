@@ -33,6 +33,7 @@ from fcmseg.features.filter_bank import FilterBank
 from fcmseg.features.stored import stored_numbers, stored_rows
 
 _LANES = WIDE * REGISTER_BYTES // 4
+_LEAST_DISTANCE = 1e-3
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -115,9 +116,11 @@ class PixelClassifier:
 
     def nearest(self, features: Array) -> tuple[Array, Array]:
         """Each pixel's distance from the nearest center, and each center's share of the pixels."""
-        gaps = distances(self.centers.T, self.activations(features)[: len(self.mean)])
-        counts = np.bincount(gaps.argmin(axis=0), minlength=len(gaps))
-        return gaps.min(axis=0), counts / max(counts.sum(), 1)
+        whitened, roots = np.split(self.activations(features)[:-1], [len(self.mean)])
+        nearest = roots.argmax(axis=0)
+        counts = np.bincount(nearest, minlength=len(roots))
+        gaps = np.linalg.norm(whitened - self.centers[nearest].T, axis=0)
+        return gaps.clip(_LEAST_DISTANCE), counts / max(counts.sum(), 1)
 
     def matched(self, gains: Array, offsets: Array) -> "PixelClassifier":
         """The classifier that sees each plane as `gain * plane + offset`."""
@@ -125,12 +128,6 @@ class PixelClassifier:
         factors = gains[planes] ** powers
         mean = (self.mean - offsets[planes] * moves) / factors
         return replace(self, mean=mean, whitening=self.whitening * factors)
-
-
-def distances(first: Array, second: Array) -> Array:
-    """From each column of `first` to each of `second`, and never quite zero."""
-    squares = np.square(first).sum(axis=0)[:, None] + np.square(second).sum(axis=0)
-    return np.sqrt((squares - 2 * np.einsum("fk,fi->ki", first, second)).clip(1e-6))
 
 
 @lean_routine

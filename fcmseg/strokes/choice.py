@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fcmseg.base.image import Array
+from fcmseg.base.lazy import Once
 from fcmseg.segmentation.pixel_classifier import PixelClassifier
 from fcmseg.strokes.parameters import PARAMETERS
 from fcmseg.strokes.sampling import Labeled, PixelSet
@@ -19,6 +20,12 @@ from fcmseg.strokes.training import cross_validate, nearest_color_error
 class Choice(NamedTuple):
     classify: str
     reason: str
+
+
+class _Pair(NamedTuple):
+    accuracy: float
+    first: int
+    second: int
 
 
 def choose(
@@ -48,15 +55,17 @@ def choose(
     if _agreement(by_pixels, by_regions) >= (p.same_if_plain if is_plain else p.same_result):
         return Choice("regions", "both give nearly the same")
 
-    accuracy, first, second = _most_confused(cross_validate(classifier, samples))
-    if accuracy < p.confused and len(np.unique(samples.marked.classes)) > 2:
+    confused = Once(lambda: _most_confused(cross_validate(classifier, samples)))  # It is slow.
+    if len(np.unique(samples.marked.classes)) > 2 and confused().accuracy < p.confused:
+        _, first, second = confused()
         joined = np.where(np.arange(c) == first, second, np.arange(c))
         if _agreement(joined[by_pixels], joined[by_regions]) >= p.same_but_for_pair:
             return Choice("regions", "two classes look alike")
     # A classifier that does no better than chance makes any class look thin.
-    if accuracy >= 0.5 and _recalls(classifier, samples.around).min(initial=1) < p.thin:
+    if _recalls(classifier, samples.around).min(initial=1) < p.thin and confused().accuracy >= 0.5:
         return Choice("pixels", "a class is thin or small")
-    if marked_regions.max() >= p.many_things * (1 if accuracy >= p.unreliable else 2):
+    things = marked_regions.max() / p.many_things
+    if things >= 2 or (things >= 1 and confused().accuracy >= p.unreliable):
         return Choice("pixels", "a class is marked in many places")
     error = 1 - _recalls(classifier, samples.marked).mean()
     if color_error - error > p.texture_gain:
@@ -70,12 +79,12 @@ def _agreement(first: Array, second: Array) -> float:
     return min((2 * np.sum(a & b) / (a.sum() + b.sum()) for a, b in both), default=0.0)
 
 
-def _most_confused(confusion: Array) -> tuple[float, int, int]:
+def _most_confused(confusion: Array) -> _Pair:
     """The lowest accuracy between two classes, and those. An untested one counts as right."""
     confusion = np.where(np.isnan(confusion), np.eye(len(confusion)), confusion)
     right = confusion.diagonal()[:, None] / (confusion.diagonal()[:, None] + confusion + 1e-9)
     pairs = itertools.combinations(range(len(confusion)), 2)
-    return min(((right[a, b] + right[b, a]) / 2, a, b) for a, b in pairs)
+    return min(_Pair((right[a, b] + right[b, a]) / 2, a, b) for a, b in pairs)
 
 
 def _recalls(classifier: PixelClassifier, samples: Labeled) -> Array:

@@ -5,9 +5,9 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
-from fcmseg.base.parallel import map_blocks, memory_budget
+from fcmseg.base.lazy import Once
+from fcmseg.base.parallel import in_background, memory_budget, thread_count
 from fcmseg.base.settings.options import Options
 from fcmseg.features.filter_bank import FilterBank
 from fcmseg.features.rows import feature_rows
@@ -26,15 +26,20 @@ _SUPERPIXELS = SuperpixelParameters(
 _SUPERPIXELS_0_2 = replace(_SUPERPIXELS, volume_cells=1 << 21, longest_side=4)
 _MOST_0_2_IN_CHUNKS = 1 << 24  # Elements. Beyond, cells of that size would not fit in memory.
 _COLOR_SAMPLE = 4096
-_SIDE_BY_SIDE = 200 << 20  # Bytes that the superpixels, or the filters, may take.
+_FEW_CELLS = 1 << 18  # A second thread loses more on these, to page faults, than it gains.
+_SIDE_BY_SIDE = 400 << 20  # Bytes that the superpixels and the filters may take together.
 
 
 @dataclass(frozen=True, eq=False)
 class PreparedImage(BinnedImage):
     """With its superpixels and, if it has `pixels`, a sample of those."""
 
-    regions: SuperpixelFeatures
+    find_regions: Once[SuperpixelFeatures]
     sample: Sample | None
+
+    @property
+    def regions(self) -> SuperpixelFeatures:
+        return self.find_regions()
 
 
 def prepare(
@@ -70,20 +75,18 @@ def prepare(
         values, inside = (memory.whole.data, memory.unsmoothed), memory.whole.inside
         return superpixel_features(superpixels, image, values, inside, space, options)
 
-    def with_pixels() -> tuple[PixelFeatures | None, Sample | None]:
-        if is_0_2:
-            return None, None
-        bank = (
-            stored.classifier.bank if stored and stored.classifier else _bank(source, cells, space)
-        )
-        pixels = PixelFeatures(space, bank, bank.steps_in(image), bool(cells.counts.sum() < size))
-        if memory and 4 * bank.count * size <= share_held * memory_budget():
-            pixels = pixels.holding(memory.whole)
-        return pixels, sample_image(BinnedImage(source, cells, pixels), options.seed)
-
-    # Superpixels take one thread, so the filters run beside them.
-    both: Any = map_blocks(operator.call, [with_pixels, with_regions], bytes_each=_SIDE_BY_SIDE)
-    (pixels, sample), regions = both
+    # Superpixels take one thread, so the filters and the training of pixels run beside them.
+    regions = Once(with_regions)
+    is_worth_a_thread = thread_count() > 1 and len(cells.means) > _FEW_CELLS
+    if is_worth_a_thread and memory_budget() >= _SIDE_BY_SIDE:
+        in_background(regions)
+    if is_0_2:
+        return PreparedImage(source, cells, None, regions, None)
+    bank = stored.classifier.bank if stored and stored.classifier else _bank(source, cells, space)
+    pixels = PixelFeatures(space, bank, bank.steps_in(image), bool(cells.counts.sum() < size))
+    if memory and 4 * bank.count * size <= share_held * memory_budget():
+        pixels = pixels.holding(memory.whole)
+    sample = sample_image(BinnedImage(source, cells, pixels), options.seed)
     return PreparedImage(source, cells, pixels, regions, sample)
 
 

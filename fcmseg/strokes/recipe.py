@@ -134,18 +134,19 @@ def follow_strokes(
     """Fit a model to the strokes, or else match the stored one to the image and correct it."""
     marks = find_marks(image, strokes, options.seed) if strokes else None
     sample = image.sample
-    features, soft, details = image.regions, None, dict[str, Any]()
+    soft, details = None, dict[str, Any]()
     if stored is None:
         assert marks and sample
         model, reason, soft = _fit_one(image, marks, sample, options)
-        details = {"reason": reason}
+        features, details = image.regions, {"reason": reason}
         classifier, notes = model.classifier, _fitting_notes(model, marks)
     elif stored.classifier and sample:
         match = match_image(stored.classifier, sample.features)
-        model, features = stored, match.applied_to(features, stored.classifier.bank)
+        model, features = stored, match.applied_to(image.regions, stored.classifier.bank)
         classifier, notes = stored.classifier.matched(match.gains, match.offsets), match.notes
         details = {"matched": not match.is_identity, "unlike_share": match.unlike}
     else:
+        features = image.regions
         points = RowPoints.over(features.rows, features.superpixels.counts, clusters=stored.c)
         model, classifier, notes = stored, None, misfit_notes(stored, features.space, points)
 
@@ -187,7 +188,7 @@ def training_set(scene: Scene, options: Options, template: ImageModel | None) ->
         find_marks(image, scene.strokes, options.seed),
         cast(Sample, image.sample),
     )
-    own = _training_set(image, marks, sample, options)
+    own = _training_set(image, marks, sample_strokes(image, marks, sample, options.seed), options)
     # The template hands its filter bank on to the other images, in a classifier of one class.
     blank = unfitted_classifier(cast(PixelFeatures, image.pixels).bank, own.pixels, options.seed)
     own = replace(own, template=replace(own.template, classifier=blank))
@@ -203,16 +204,19 @@ def fit_model(sets: Sequence[TrainingSet], options: Options) -> ImageModel:
     assert classifier
     votes = Counter(one.classify for one in sets)
     usual = "pixels" if votes["pixels"] > votes["regions"] else "regions"
-    return _classifying(_fit(sets, classifier.bank, options)[0], options.classify or usual)
+    names = _class_names([(one.names, one.pixels) for one in sets], options)
+    pixels = _pooled([one.pixels.renumbered(_same(names, one.names).argmax(0)) for one in sets])
+    classifier = fit_classifier(classifier.bank, pixels, len(names), options.seed)
+    model = replace(_fit_regions(sets, names, options), classifier=classifier)
+    return _classifying(model, options.classify or usual)
 
 
 def _training_set(
-    image: PreparedImage, marks: Marks, sample: Sample, options: Options
+    image: PreparedImage, marks: Marks, pixels: PixelSet, options: Options
 ) -> TrainingSet:
     kinds = len(marks.names)
     tallied = tally(image.regions, marks, np.arange(kinds), kinds)
-    used, pixels = tallied.any(axis=0), sample_strokes(image, marks, sample, options.seed)
-    template = template_of(image.regions, options)
+    used, template = tallied.any(axis=0), template_of(image.regions, options)
     return TrainingSet(template, marks.names, image.regions.rows[used], tallied[:, used], pixels)
 
 
@@ -220,8 +224,13 @@ def _fit_one(
     image: PreparedImage, marks: Marks, sample: Sample, options: Options
 ) -> tuple[ImageModel, str, Array | None]:
     """The model of one image, why it classifies as it does, and any soft values of superpixels."""
-    own, bank = _training_set(image, marks, sample, options), cast(PixelFeatures, image.pixels).bank
-    model, pixels = _fit([own], bank, options)
+    by_kind = sample_strokes(image, marks, sample, options.seed)
+    names = _class_names([(marks.names, by_kind)], options)
+    pixels = by_kind.renumbered(_same(names, marks.names).argmax(0))
+    bank = cast(PixelFeatures, image.pixels).bank
+    classifier = fit_classifier(bank, pixels, len(names), options.seed)
+    model = _fit_regions([_training_set(image, marks, by_kind, options)], names, options)
+    model = replace(model, classifier=classifier)
     if options.classify or not _suit_pixels(options):
         return _classifying(model, options.classify or "regions"), "the options ask for it", None
     tallied = tally(image.regions, marks, _classes_of(marks, model), model.c)
@@ -229,14 +238,14 @@ def _fit_one(
     superpixels = image.regions.superpixels
     rows = superpixels.labels.grid.ravel()[image.cells.binning.cell_at(sample.points)] - 1
     marked = Regions.find(soft, superpixels.graph, tallied).marked_counts(model.c)
-    assert model.classifier
     by_regions, is_binned = soft[:, rows].argmax(axis=0), image.cells.binning.sides.max() > 1
-    classify, reason = choose(model.classifier, pixels, by_regions, marked, is_binned)
+    classify, reason = choose(classifier, pixels, by_regions, marked, is_binned)
     return _classifying(model, classify), reason, soft
 
 
-def _fit(sets: Sequence[TrainingSet], bank: Any, options: Options) -> tuple[ImageModel, PixelSet]:
-    marked = {one.names[kind] for one in sets for kind in np.unique(one.pixels.marked.classes)}
+def _class_names(sets: Sequence[tuple[Sequence[str], PixelSet]], options: Options) -> Sequence[str]:
+    """Those that any pixel is marked with, from each image's own names and pixels."""
+    marked = {names[kind] for names, pixels in sets for kind in np.unique(pixels.marked.classes)}
     if len(marked) < 2:
         raise InputError(
             f"the strokes mark only one class, {min(marked)!r}, in what is segmented: "
@@ -245,14 +254,18 @@ def _fit(sets: Sequence[TrainingSet], bank: Any, options: Options) -> tuple[Imag
     names = class_order(marked)
     if isinstance(options.c, int) and options.c != len(names):
         raise OptionError(f"the strokes have {len(names)} classes: leave out `c`")
-    is_named = [np.array(names)[:, None] == one.names for one in sets]
-    marks = np.hstack([same @ one.marks for same, one in zip(is_named, sets, strict=True)])
+    return names
+
+
+def _same(names: Sequence[str], own: Sequence[str]) -> Array:
+    """Which class, in rows, each of an image's `own` names stands for."""
+    return np.array(names)[:, None] == own
+
+
+def _fit_regions(sets: Sequence[TrainingSet], names: Sequence[str], options: Options) -> ImageModel:
+    marks = np.hstack([_same(names, one.names) @ one.marks for one in sets])
     rows = np.concatenate([one.rows for one in sets])
-    model = fit_prototypes(sets[0].template, rows, marks, names, options)
-    pixels = _pooled(
-        [one.pixels.renumbered(same.argmax(0)) for same, one in zip(is_named, sets, strict=True)]
-    )
-    return replace(model, classifier=fit_classifier(bank, pixels, model.c, options.seed)), pixels
+    return fit_prototypes(sets[0].template, rows, marks, names, options)
 
 
 def _pooled(sets: Sequence[PixelSet]) -> PixelSet:

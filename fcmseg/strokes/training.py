@@ -135,13 +135,14 @@ def logistic_regression(
     """
     X, weights = np.ascontiguousarray(samples.features, np.float32), weights.astype(np.float32)
     inverse = np.linalg.inv(np.einsum("fi,gi->fg", X * weights, X) / 2 + penalty)
-    truth = samples.classes == np.arange(len(start))[:, None]
-    solution = ahead = start
+    # Only differences between the classes count, which spares one class both long products.
+    truth = samples.classes == np.arange(len(start) - 1)[:, None]
+    scores, solution, ahead = np.zeros((len(start), len(weights)), np.float32), start, start
     for step in range(_STEPS):
-        errors = (softmax(_scores(ahead, X)) - truth) * weights
-        gradient = np.einsum("ji,fi->jf", errors, X) + np.einsum(
-            "jf,fg->jg", ahead - prior, penalty
-        )
+        scores[:-1] = _scores(ahead[:-1] - ahead[-1], X)
+        gradient = np.einsum("ji,fi->jf", (softmax(scores)[:-1] - truth) * weights, X)
+        gradient = np.vstack([gradient, -gradient.sum(axis=0)])
+        gradient = gradient + np.einsum("jf,fg->jg", ahead - prior, penalty)
         before, solution = solution, ahead - np.einsum("jf,fg->jg", gradient, inverse)
         ahead = solution + step / (step + 3) * (solution - before)
     return solution
