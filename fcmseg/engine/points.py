@@ -155,7 +155,7 @@ class RowPoints(Points):
 
         def read(rows: slice) -> Array:
             own = chosen[rows]
-            return self.read(slice(int(own[0]), int(own[-1]) + 1))[own - own[0]]
+            return self.read(slice(int(own[0]), int(own[-1]) + 1)).take(own - own[0], axis=0)
 
         weights = None if self.weights is None else self.weights[chosen]
         subset = RowPoints(len(chosen), self.dimension, self.dtype, read, weights, self.clusters)

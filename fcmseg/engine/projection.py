@@ -27,16 +27,17 @@ def projection(shown: Array, columns: Any) -> tuple[Callable[[Array], Array], li
         return lambda rows: rows @ np.eye(d, 2), [*names, "", ""]
     mean = shown.mean(axis=0)
     centered = shown - mean
-    basis = np.eye(d) if d <= _MAX_EXACT_FEATURES else _leading_subspace(centered)
+    basis = np.eye(d) if d <= _MAX_EXACT_FEATURES else leading_subspace(centered)
     reduced = centered @ basis
     axes = basis @ np.linalg.eigh(reduced.T @ reduced)[1][:, :-3:-1]
     axes *= np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])  # Else any plot may be mirrored.
     return lambda rows: (rows - mean) @ axes, ["principal component 1", "principal component 2"]
 
 
-def _leading_subspace(centered: Array) -> Array:
-    basis = np.random.default_rng(0).normal(size=(centered.shape[1], _SUBSPACE))
-    for _ in range(_POWER_STEPS):
+def leading_subspace(centered: Array, size: int = _SUBSPACE, steps: int = _POWER_STEPS) -> Array:
+    """Orthonormal columns that nearly span the first `size` principal axes."""
+    basis = np.random.default_rng(0).normal(size=(centered.shape[1], size)).astype(centered.dtype)
+    for _ in range(steps):
         basis = np.linalg.qr(centered.T @ (centered @ basis))[0]
     return basis
 

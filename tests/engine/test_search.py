@@ -89,17 +89,17 @@ def test_batches_go_further_than_as_many_passes(topics, m):
     points, start = as_points(topics, clusters=20), topics[:20].astype(np.float64)
     passes = cluster(topics, init=start, m=m, tol=0, max_iter=8)
     found = minibatch.minibatch_descent(
-        points, points, Clusters(m=m, centers=start), 0, quick=False
+        points, points, Clusters(m=m, centers=start), 0, steps=minibatch.STEPS
     )
     assert objective_on(points, found) < passes.objective
 
 
-@pytest.mark.parametrize("quick", [False, True])
-def test_batches_keep_a_tiny_far_cluster(topics, quick):
+@pytest.mark.parametrize("steps", [minibatch.STEPS, minibatch.QUICK_STEPS])
+def test_batches_keep_a_tiny_far_cluster(topics, steps):
     X = np.vstack([topics, np.full((2, 48), 60, np.float32)])
     start = Clusters(m=1.1, centers=X[[*range(19), -1]].astype(np.float64))
     points = as_points(X, clusters=20)
-    found = minibatch.minibatch_descent(points, points.sample(2048, 0), start, 0, quick=quick)
+    found = minibatch.minibatch_descent(points, points.sample(2048, 0), start, 0, steps)
     assert np.abs(found.centers[-1] - 60).max() < 1
 
 

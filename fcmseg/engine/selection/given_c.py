@@ -8,7 +8,7 @@ from fcmseg.engine.model import Model, reordered
 from fcmseg.engine.points import Points
 from fcmseg.engine.selection.fuzzifier import Strategy, fit_largest_m, warn_if_coincident
 from fcmseg.engine.solver.iteration import Schedule
-from fcmseg.engine.starts.multistart import GivenStart, MultiStart, is_expensive
+from fcmseg.engine.starts.multistart import GivenStart, MultiStart, is_expensive, sample_stages
 from fcmseg.engine.starts.seeding import require_distinct
 
 MAX_ITER = 1000
@@ -40,7 +40,13 @@ def fit_by_search(
 ) -> Model:
     """The best of several starts, with its clusters in order."""
     arguments.check_enough_rows(len(schedule.free), points.count)
-    strategy = MultiStart.over(points, method, n_init, int(seed), schedule)
+    stages = sample_stages(points, len(schedule.free), int(seed))
+    strategy: Strategy | None = None
+    if schedule.min_decrease:
+        from fcmseg.engine.starts.sketch import SketchedSearch
+
+        strategy = SketchedSearch.over(stages, n_init, int(seed), schedule)
+    strategy = strategy or MultiStart.over(stages, method, n_init, int(seed), schedule)
     model = _fit(strategy, method, m, unchecked=False)
     return reordered(model, sorted_order(model.centers, points.survey))
 

@@ -70,7 +70,7 @@ def hamerly_pass(points: Points, clusters: Clusters, bounds: Bounds | None) -> A
             elif len(stale):
                 rows = Block.of(0, block.X.take(stale, axis=0), None, block.X.dtype)
                 labels[stale], margins[stale] = assign(rows)
-        return _add_members(block.X, block.weights, labels, centers)
+        return member_sums(block.X, block.weights, labels, centers)
 
     return points.reduce(sums)
 
@@ -84,7 +84,8 @@ def _margin_loss(before: Array, after: Array) -> Array:
 
 
 @kernel
-def _add_members(X: Array, weights: Array, labels: Array, centers: Array) -> Array:
+def member_sums(X: Array, weights: Array, labels: Array, centers: Array) -> Array:
+    """The sufficient statistics of hard clusters, from their members' labels."""
     c, d = centers.shape
     sums = np.zeros((c, SHIFT + d), np.float64)
     for i in range(len(X)):

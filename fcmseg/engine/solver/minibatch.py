@@ -18,7 +18,7 @@ from fcmseg.engine.points import Points, RowPoints
 from fcmseg.engine.solver.updates import objective_on, sufficient_statistics
 
 _ROWS_PER_CLUSTER = 80  # In a batch.
-_STEPS, _QUICK_STEPS = 64, 16
+STEPS, QUICK_STEPS = 64, 16
 _DECAY_SHARE = 0.7  # Over this last share of the steps, the learning rate falls to 0.
 _MOMENTUM = 0.9
 _MIN_DECREASE = 1e-4  # Of the objective. Where a full pass gains less, no batches are needed.
@@ -26,7 +26,7 @@ _TINY = np.finfo(np.float64).tiny
 
 
 def minibatch_descent(
-    points: RowPoints, sample: Points, start: Clusters, seed: int, *, quick: bool
+    points: RowPoints, sample: Points, start: Clusters, seed: int, steps: int
 ) -> Clusters:
     """Move the centers of fuzzy c-means or k-means toward a minimum.
 
@@ -38,8 +38,8 @@ def minibatch_descent(
         A sample of the points, and the clusters that were fitted to it.
     seed
         Seeds the batches.
-    quick
-        Take few steps, and spend no pass on seeing whether they are needed.
+    steps
+        How many batches to take. For `QUICK_STEPS`, no pass is spent on seeing if they are needed.
 
     Returns
     -------
@@ -49,28 +49,27 @@ def minibatch_descent(
     batches = _batches(points, points.count // (_ROWS_PER_CLUSTER * start.c), seed)
     if len(batches) < 4:
         return start
-    for _ in range(0 if quick else 2):
+    for _ in range(0 if steps <= QUICK_STEPS else 2):
         sums = sufficient_statistics(points, start)
-        steps = _steps(sums, sums[:, MASS])
-        start = Clusters(m=start.m, centers=start.centers + steps)
-        if (steps * sums[:, SHIFT:]).sum() < _MIN_DECREASE * sums[0, OBJECTIVE]:
+        moves = _moves(sums, sums[:, MASS])
+        start = Clusters(m=start.m, centers=start.centers + moves)
+        if (moves * sums[:, SHIFT:]).sum() < _MIN_DECREASE * sums[0, OBJECTIVE]:
             return start
 
-    count = _QUICK_STEPS if quick else _STEPS
     mean_masses = sufficient_statistics(sample, start)[:, MASS] / len(batches)
     current, velocity = start, np.zeros_like(start.centers)
-    for step in range(count):
+    for step in range(steps):
         sums = sufficient_statistics(batches[step % len(batches)], current)
         mean_masses += (sums[:, MASS] - mean_masses) / len(batches)
         # A batch that lacks a small cluster's points must not carry its center off.
-        steps = _steps(sums, np.maximum(sums[:, MASS], mean_masses))
-        steps *= min((1 - step / count) / _DECAY_SHARE, 1)
-        velocity = _MOMENTUM * velocity + steps
-        current = Clusters(m=start.m, centers=current.centers + steps + _MOMENTUM * velocity)
+        moves = _moves(sums, np.maximum(sums[:, MASS], mean_masses))
+        moves *= min((1 - step / steps) / _DECAY_SHARE, 1)
+        velocity = _MOMENTUM * velocity + moves
+        current = Clusters(m=start.m, centers=current.centers + moves + _MOMENTUM * velocity)
     return min(start, current, key=lambda clusters: objective_on(batches[-1], clusters))
 
 
-def _steps(sums: Array, masses: Array) -> Array:
+def _moves(sums: Array, masses: Array) -> Array:
     return sums[:, SHIFT:] / np.maximum(masses, _TINY)[:, None]
 
 

@@ -14,7 +14,7 @@ from fcmseg.engine.model import Iteration, Model
 from fcmseg.engine.points import Points, RowPoints
 from fcmseg.engine.selection.fuzzifier import centers_coincide
 from fcmseg.engine.solver.iteration import Schedule, solve
-from fcmseg.engine.solver.minibatch import minibatch_descent
+from fcmseg.engine.solver.minibatch import QUICK_STEPS, STEPS, minibatch_descent
 from fcmseg.engine.solver.updates import from_memberships, is_degenerate, objective_on, specialize
 from fcmseg.engine.starts.seeding import kmeans_plusplus, require_distinct
 from fcmseg.engine.starts.swaps import candidate_swaps, split_merge_search
@@ -112,15 +112,20 @@ class MultiStart:
     seed: int = 0
     swapped_starts: int = 0
     scale: float = 1.0
+    minibatch_steps: int = STEPS
     _rough_fits: dict[float, list[Model]] = field(default_factory=dict)
 
     @classmethod
     def over(
-        cls, points: Points, method: MethodName, n_init: int | None, seed: int, schedule: Schedule
+        cls,
+        stages: list[Points],
+        method: MethodName,
+        n_init: int | None,
+        seed: int,
+        schedule: Schedule,
     ) -> "MultiStart":
-        """Draw the samples and the starts."""
+        """Draw the starts."""
         c, p = len(schedule.free), PARAMETERS
-        stages = _stages(points, c, seed)
         sample, points = cast(RowPoints, stages[0]), stages[-1]
         affordable = p.start_work // (sample.count * c * (sample.dimension + 4) + 1)
         count = n_init or min(max(affordable, 1 if c > p.many_clusters else 3), p.max_starts)
@@ -166,7 +171,8 @@ class MultiStart:
         (sample, stage, *_), points = self.stages, self.stages[-1]
         if best.traits.is_plain and is_expensive(points, best.c, PARAMETERS.minibatch_work):
             rows = stage.gathered(best.c)
-            return minibatch_descent(rows, sample, best, self.seed, quick=self._is_quick)
+            steps = QUICK_STEPS if self._is_quick else self.minibatch_steps
+            return minibatch_descent(rows, sample, best, self.seed, steps)
         if stage is points:
             return best
         return solve(stage, best, Schedule(PARAMETERS.rough_tol / 10, 100, self.schedule.free))
@@ -235,7 +241,7 @@ class MultiStart:
         return bool(squared <= tolerance**2)
 
 
-def _stages(points: Points, c: int, seed: int) -> list[Points]:
+def sample_stages(points: Points, c: int, seed: int) -> list[Points]:
     """Up to two nested samples, and then all the points. The first stage is in memory."""
     size = max(PARAMETERS.sample_size, 32 * c)
     if points.count <= 3 * size and not isinstance(points, RowPoints):

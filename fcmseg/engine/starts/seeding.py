@@ -15,6 +15,16 @@ import numpy as np
 from fcmseg.base.errors import TooFewPointsError
 from fcmseg.base.image import Array
 from fcmseg.base.jit import lean_kernel
+from fcmseg.engine.kernels.simd import (
+    REGISTER_BYTES,
+    WIDE,
+    element,
+    square,
+    store,
+    wide_lanes,
+    wide_load,
+    wide_zeros,
+)
 from fcmseg.engine.points import Block, Points, RowPoints
 
 _START_VALUES = 1 << 17  # Seeding reads its points many times over, so they must stay in cache.
@@ -46,16 +56,22 @@ def kmeans_plusplus(sample: RowPoints, c: int, count: int, seed: int) -> list[Ar
     scaled = (X - survey.frame.origin) * survey.frame.scale
     # In an order of their own, shuffled or repeated rows give the same starts.
     order = np.einsum("ik,k->i", scaled, np.sqrt(np.arange(sample.dimension) + np.pi)).argsort()
-    columns = np.ascontiguousarray(scaled.take(order, axis=0).T, X.dtype)
+    n, vector = len(X), WIDE * REGISTER_BYTES // X.itemsize
+    columns = np.zeros((sample.dimension, n + vector), X.dtype)  # Vectors read past the end.
+    columns[:, :n] = scaled.take(order, axis=0).T
     weights = weights[order] * survey.frame.weight_scale if len(weights) else np.ones(len(X))
     trials = 2 + int(math.log(c))
+    scratch = (
+        np.empty(n),
+        np.empty((trials + 1, sample.dimension), X.dtype),
+        np.empty((trials + 1, columns.shape[1]), X.dtype),
+    )
     starts = []
     for draws in np.random.default_rng(seed).random((count, c, trials)):
-        nearest, trial, best = np.full((3, len(X)), np.inf, X.dtype)
-        cumulative, labels = np.empty(len(X)), np.empty(len(X), np.intp)
-        if not _seed_centers(columns, weights, draws, nearest, trial, best, cumulative, labels):
+        nearest, labels = np.full(n, np.inf, X.dtype), np.empty(n, np.intp)
+        if not _seed_centers(columns, weights, draws, nearest, labels, *scratch):
             return []
-        moments = [np.bincount(labels, column * weights, c) for column in columns]
+        moments = [np.bincount(labels, column * weights, c) for column in columns[:, :n]]
         centers = np.transpose(moments / np.bincount(labels, weights, c)).copy()
         starts.append(centers / survey.frame.scale + survey.frame.origin)
     return starts
@@ -90,17 +106,17 @@ def _seed_centers(
     weights: Array,
     draws: Array,
     nearest: Array,
-    trial: Array,
-    best: Array,
-    cumulative: Array,
     labels: Array,
+    cumulative: Array,
+    candidates: Array,
+    squared: Array,
 ) -> bool:
     """Pick the best of a few candidates from D² sampling, c times over, and fill in `labels`.
 
     The farthest point is always a candidate: in many dimensions, sampling alone misses clusters.
-    Returns False if the points run out. `nearest` comes in infinite; the rest is scratch space.
+    Returns False if the points run out. `nearest` comes in infinite; the last three are scratch.
     """
-    d, n = columns.shape
+    d, n = len(columns), len(weights)
     c, trials = draws.shape
     for j in range(c):
         summed, farthest, largest = 0.0, 0, 0.0
@@ -111,26 +127,33 @@ def _seed_centers(
                 farthest, largest = i, nearest[i]
         if summed == 0:
             return False
-        lowest = np.inf
-        for attempt in range(trials + 1 if j else 1):
+        attempts = trials + 1 if j else 1
+        for attempt in range(attempts):
             pick, high = (0, n - 1) if attempt < trials else (farthest, farthest)
             while pick < high:
                 middle = (pick + high) // 2
-                if cumulative[middle] > draws[j, attempt] * summed:
+                if cumulative[middle] > element(draws, j, attempt) * summed:
                     high = middle
                 else:
                     pick = middle + 1
             for k in range(d):
-                value = columns[k, pick]
-                for i in range(n):
-                    offset = columns[k, i] - value
-                    trial[i] = offset * offset + (trial[i] if k else 0.0)
+                candidates[attempt, k] = element(columns, k, pick)
+        for i in range(0, n, wide_lanes(columns)):  # These points stay in cache for all candidates.
+            for attempt in range(attempts):
+                distance = wide_zeros(columns)
+                for k in range(d):
+                    distance += square(wide_load(columns, k, i) - element(candidates, attempt, k))
+                store(squared, attempt, i, distance)
+        lowest, best = np.inf, 0
+        for attempt in range(attempts):
             cost = 0.0
             for i in range(n):
-                cost += weights[i] * (trial[i] if trial[i] < nearest[i] else nearest[i])
+                own = element(squared, attempt, i)
+                cost += weights[i] * (own if own < nearest[i] else nearest[i])
             if cost < lowest:
-                lowest, best, trial = cost, trial, best
+                lowest, best = cost, attempt
         for i in range(n):
-            labels[i] = j if best[i] < nearest[i] else labels[i]
-            nearest[i] = best[i] if best[i] < nearest[i] else nearest[i]
+            own = element(squared, best, i)
+            labels[i] = j if own < nearest[i] else labels[i]
+            nearest[i] = own if own < nearest[i] else nearest[i]
     return True
