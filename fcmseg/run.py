@@ -17,6 +17,7 @@ from fcmseg.segmentation.resolving import preset_of, resolve, with_settings
 from fcmseg.segmentation.sources import Sources, is_path, load_model
 
 if TYPE_CHECKING:
+    from fcmseg.chunked.volume import Volume
     from fcmseg.results.result_maps import ResultMaps
     from fcmseg.segmentation.assignment import Assignment
     from fcmseg.segmentation.image_model import ImageModel
@@ -34,14 +35,11 @@ def find(
     stored = None if sources.model is None else load_model(sources.model)
     # A model brings the bands to read, and its preset whatever the kind of image.
     options = resolve(options, None, stored) if stored else options
-    if sources.is_chunked:
-        from fcmseg.chunked.opening import needs_whole, open_volume
+    if opened := in_chunks(sources, options, stored, maps):
         from fcmseg.chunked.result_maps import find_in_chunks
 
-        volume = open_volume(sources, options)
-        resolved = resolve(options, volume.image.kind, stored, sources.given())
-        if not needs_whole(volume, resolved, maps):
-            return find_in_chunks(volume, resolved, with_settings(stored, resolved))
+        volume, resolved = opened
+        return find_in_chunks(volume, resolved, with_settings(stored, resolved))
 
     reached("reading", 0.0)
     memory.require_memory_to_read(sources, options, maps)
@@ -68,6 +66,22 @@ def find(
     from fcmseg.results.result_maps import ResultMaps
 
     return ResultMaps(assignment, check=check, needed=needed), scene
+
+
+def in_chunks(
+    sources: Sources,
+    options: Options,
+    stored: "ImageModel | None" = None,
+    maps: Collection[str] = (),
+) -> "tuple[Volume, Options] | None":
+    """The opened volume and the resolved options, unless the sources are to be read whole."""
+    if not sources.is_chunked:
+        return None
+    from fcmseg.chunked.opening import needs_whole, open_volume
+
+    volume = open_volume(sources, options)
+    resolved = resolve(options, volume.image.kind, stored, sources.given())
+    return None if needs_whole(volume, resolved, maps) else (volume, resolved)
 
 
 def assign(scene: Scene, options: Options, stored: "ImageModel | None" = None) -> "Assignment":

@@ -62,8 +62,8 @@ def fingerprint_path(path: Path) -> str:
 
 def _names_within(folder: Path, prefix: str = "") -> Iterator[str]:
     with os.scandir(folder) as entries:
-        found = sorted((entry.name, entry.is_dir()) for entry in entries)
-    for name, is_folder in found:
+        children = sorted((entry.name, entry.is_dir()) for entry in entries)
+    for name, is_folder in children:
         if is_folder:
             yield from _names_within(folder / name, f"{prefix}{name}/")
         elif name not in _LEFT_BY_FILE_MANAGERS:

@@ -35,12 +35,12 @@ def find_inputs(given: Iterable[Path], out: Path) -> list[Path]:
     A folder that cannot be read, or that was given and holds no image, stays in the list, so that
     it fails like any unreadable input.
     """
-    found: dict[Path, Path] = {}
+    by_identity: dict[Path, Path] = {}
     for path in given:
         files = list(_walk(path, out.resolve(), ())) if is_folder(path) else []
         for file in files or [path]:
-            found.setdefault(_identity(file), file)
-    return list(found.values())
+            by_identity.setdefault(_identity(file), file)
+    return list(by_identity.values())
 
 
 def absolute(path: Path) -> Path:

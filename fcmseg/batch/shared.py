@@ -12,12 +12,14 @@ from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, cast
 
 import numpy as np
 
 from fcmseg.base.errors import InputError, OptionError
 from fcmseg.base.fingerprints import fingerprint
+from fcmseg.base.image import Scene
 from fcmseg.base.settings.options import Options
 from fcmseg.base.summary import checksum, read_summary
 from fcmseg.batch.pooling import (
@@ -30,8 +32,9 @@ from fcmseg.batch.pooling import (
 )
 from fcmseg.batch.runner import Outcome, Runner
 from fcmseg.batch.segmenting import SegmentTask, SharedModel
-from fcmseg.run import assign, find
+from fcmseg.run import assign, find, in_chunks
 from fcmseg.segmentation.image_model import ImageModel
+from fcmseg.segmentation.memory import extent_of_scene, planned
 from fcmseg.segmentation.resolving import preset_of, resolve
 from fcmseg.segmentation.sources import load_model
 
@@ -44,7 +47,8 @@ def fit_shared(
     tasks: Sequence[SegmentTask], options: Options, run: Runner, say: Callable[[str], None]
 ) -> SharedModel | None:
     """The model, from an earlier run on the same inputs if one has it. None: no input is usable."""
-    if stores := [task.path for task in tasks if task.sources.is_chunked]:
+    has_strokes = any(task.sources.strokes for task in tasks)
+    if not has_strokes and (stores := [task.path for task in tasks if task.sources.is_chunked]):
         raise OptionError(
             f"`shared` cannot pool what is read in chunks, such as {stores[0]}: use `model`"
         )
@@ -53,7 +57,7 @@ def fit_shared(
     key = fingerprint(origin.encode() for _, origin in origins)
     readable = [task for task, _ in origins]
     stored, unfinished = _fitted_before(readable, key)
-    if any(task.sources.strokes for task in tasks):
+    if has_strokes:
         options = resolve(options, None, None, ["strokes"])
         unfinished = [task for task in unfinished if task.sources.strokes]
     forms = _each(run, partial(_form, options), unfinished)
@@ -71,7 +75,7 @@ def fit_shared(
     elif preset_of(resolved).gives_fractions:
         models = _own_models(forms, options, run)
         model = mean_model(models) if models else None
-    elif resolved.preset == "nuclei":  # Its model is a few numbers, which no pool of rows gives.
+    elif preset_of(resolved).finds_objects:
         models = sorted(_own_models(forms, options, run), key=lambda one: np.ptp(one.centers))
         model = models[len(models) // 2] if models else None
     else:
@@ -110,14 +114,15 @@ def _fitted_before(
 
 
 def _form(options: Options, task: SegmentTask) -> dict[str, Any]:
-    scene = task.sources.load(options)
+    opened = in_chunks(task.sources, options)
+    scene = Scene(opened[0].image) if opened else task.sources.load(options)
     image = scene.image
     return {
         "kind": image.kind,
         "channels": image.channels,
         "dtype": image.data.dtype.name,
         "range": image.value_range,
-        "variety": variety(scene),
+        "variety": 0.0 if opened else variety(scene),
     }
 
 
@@ -184,7 +189,8 @@ def _fit_one(options: Options, value_range: Any, task: SegmentTask) -> dict[str,
     scene = task.sources.load(options)
     scene = replace(scene, image=replace(scene.image, value_range=value_range))
     resolved = resolve(options, scene.image.kind, None, task.sources.given())
-    return {"model": assign(scene, resolved).model.to_json()}
+    with planned(extent_of_scene(scene), resolved, ["labels"]):
+        return {"model": assign(scene, resolved).model.to_json()}
 
 
 def _sample(
@@ -208,6 +214,8 @@ def _learned(forms: Found, resolved: Options, run: Runner) -> ImageModel | None:
 
 
 def _training_set(resolved: Options, template: ImageModel | None, task: SegmentTask) -> Any:
+    if opened := in_chunks(task.sources, resolved):
+        return resolve_name(cast(str, preset_of(resolved).learns_in_chunks))(*opened, template)
     return _learner(resolved).training_set(task.sources.load(resolved), resolved, template)
 
 

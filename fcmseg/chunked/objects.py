@@ -39,12 +39,16 @@ def fit_nuclei(volume: Volume, options: Options, stored: ImageModel | None) -> F
         finder, grid=Grid(sample.image.shape, tuple(range(len(whole))), grid.spacing)
     )
     codes = on_sample.find(sample, whole, [0] * len(whole))[1]
-    found = nuclei.assignment(replace(volume.image, value_range=sample.image.value_range), codes)
+    assignment = nuclei.assignment(
+        replace(volume.image, value_range=sample.image.value_range), codes
+    )
     inside = volume.read(regions[0]).inside
     inside_at = np.array([cut.start for cut in regions[0]])
     inside_at += 0 if inside is None else np.unravel_index(inside.argmax(), inside.shape)
     assign = partial(_classes_of, find)
-    fit = overlapping_fit(volume, found, assign, finder.halo, _bytes_per_element(finder), inside_at)
+    fit = overlapping_fit(
+        volume, assignment, assign, finder.halo, _bytes_per_element(finder), inside_at
+    )
     return _with_objects(fit, LABEL, TiledObjects(finder, find))
 
 
@@ -60,12 +64,12 @@ def fit_with_objects(
     plan = estimate_class(fit.assignment, fit.volume.map_regions, sampled, options, stored is None)
     if plan.refitted:
         fit = fit_classes(plan.refitted)
-    found = replace(
+    assignment = replace(
         fit.assignment, notes=(*(() if plan.refitted else fit.assignment.notes), *plan.notes)
     )
     finder, halo = plan.finder, plan.finder.wide_halo
     find, assign = partial(_find_class, fit.assign, plan), partial(_core_classes, fit.assign)
-    tiled = overlapping_fit(fit.volume, found, assign, halo, _bytes_per_element(finder))
+    tiled = overlapping_fit(fit.volume, assignment, assign, halo, _bytes_per_element(finder))
     tiled = replace(tiled, thumbnail=fit.thumbnail, done=fit.done)
     return _with_objects(tiled, plan.label, TiledObjects(finder, find))
 
@@ -91,9 +95,9 @@ def _classes_of(find: Callable[[Tile], tuple[Assignment, list[Part]]], tile: Til
 def _find_class(
     assign: Callable[[Tile], Assignment], plan: ClassObjects, tile: Tile
 ) -> tuple[Assignment, list[Part]]:
-    found, corner = assign(tile), [cut.start for cut in tile.window]
-    parts, _ = plan.finder.find(tile.scene, tile.core, corner, plan.layers(found))
-    return core_of(found, tile), parts
+    assignment, corner = assign(tile), [cut.start for cut in tile.window]
+    parts, _ = plan.finder.find(tile.scene, tile.core, corner, plan.layers(assignment))
+    return core_of(assignment, tile), parts
 
 
 def _core_classes(assign: Callable[[Tile], Assignment], tile: Tile) -> Assignment:

@@ -163,8 +163,8 @@ def _beside(role: str, source: Any, image: Image) -> Any:
     values = open_beside(source, image) if is_zarr(source) else source[..., None]
     check_real(values.dtype)
     if values.shape[:-1] != image.shape:
-        found, wanted = ([n for n in shape if n > 1] for shape in (values.shape, image.shape))
-        if wanted not in (found, found[:-1]):
+        actual, wanted = ([n for n in shape if n > 1] for shape in (values.shape, image.shape))
+        if wanted not in (actual, actual[:-1]):
             with reading(source):
                 raise another_grid(
                     f"the {role}", *map(describe_shape, (values.shape[:-1], image.shape))

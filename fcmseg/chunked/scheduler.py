@@ -32,8 +32,10 @@ def connected(address: str) -> Iterator[Any]:
     with client, hashing_on_workers():
         for worker, version in client.run(_version, on_error="return").items():
             if version != __version__:
-                found = f"fcmseg {version}" if isinstance(version, str) else "no working fcmseg"
-                raise InputError(f"the worker at {worker} has {found}; install {__version__} there")
+                installed = f"fcmseg {version}" if isinstance(version, str) else "no working fcmseg"
+                raise InputError(
+                    f"the worker at {worker} has {installed}; install {__version__} there"
+                )
         yield client
 
 

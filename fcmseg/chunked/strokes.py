@@ -26,7 +26,7 @@ from fcmseg.segmentation.image_model import ImageModel
 from fcmseg.segmentation.sources import is_dask, is_zarr
 from fcmseg.strokes.image import Record, Window
 from fcmseg.strokes.preparation import prepare
-from fcmseg.strokes.recipe import Result, check_inputs, follow_strokes
+from fcmseg.strokes.recipe import Result, TrainingSet, check_inputs, follow_strokes, training_set_in
 
 
 def fit_strokes(volume: Volume, options: Options, stored: ImageModel | None) -> Fit:
@@ -46,6 +46,13 @@ def fit_strokes(volume: Volume, options: Options, stored: ImageModel | None) -> 
         volume, assign(Tile.whole(element)), assign, halo, predictor.bytes_per_element, first
     )
     return replace(fit, digest=fingerprint([fit.digest.encode(), _contents(strokes)]))
+
+
+def training_set(volume: Volume, options: Options, template: ImageModel | None) -> TrainingSet:
+    """What the volume's strokes give to a shared model."""
+    strokes = _strokes_of(volume, options)
+    assert strokes
+    return training_set_in(_VolumeSource(volume), strokes, options, template)
 
 
 def _assign(result: Result, tile: Tile) -> Assignment:

@@ -82,8 +82,8 @@ def bids(
     wanted = {label.removeprefix("sub-") for label in labels}
     scans = find_scans(dataset, wanted, channels=not no_channels)
     check_destination(dataset, out)
-    found = {participant(dataset, scan.path) for scan in scans}
-    for label in sorted((wanted or participants(dataset)) - found):
+    present = {participant(dataset, scan.path) for scan in scans}
+    for label in sorted((wanted or participants(dataset)) - present):
         lack = f"{dataset / f'sub-{label}'}: there is no T1w, T2w, FLAIR or PDw scan"
         if wanted:
             console.fail(f"{lack}; check the label")

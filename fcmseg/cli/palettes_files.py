@@ -45,9 +45,9 @@ class Sources:
         self._piped = cache(_read_pipe)
         output, own = Inputs([out]), []
         for path in paths:
-            found = sorted(find_inputs([path], out), key=_in_counting_order)
-            others = [file for file in found if file not in output] or found
-            if len(others) < len(found) and not self._animation(out):
+            inputs = sorted(find_inputs([path], out), key=_in_counting_order)
+            others = [file for file in inputs if file not in output] or inputs
+            if len(others) < len(inputs) and not self._animation(out):
                 own = [out]
             for file in others:
                 below = Path() if file == path else file.parent.relative_to(path)
@@ -71,8 +71,8 @@ class Sources:
 
     def own_suffix(self, file: Path) -> str:
         """An animated GIF stays one, and everything else becomes a PNG."""
-        found = (file == STANDARD or file.suffix.lower() == ".gif") and self._animation(file)
-        return ".gif" if found and found.is_gif else ".png"
+        animation = (file == STANDARD or file.suffix.lower() == ".gif") and self._animation(file)
+        return ".gif" if animation and animation.is_gif else ".png"
 
     def tasks(self, targets: Sequence[Path | None], fps: float | None = None) -> list["ColorTask"]:
         """A task for each file. The first is decoded while the caller imports numba."""
@@ -81,8 +81,8 @@ class Sources:
         from fcmseg.load.pictures.animation import open_animation
 
         def read(file: Path) -> Any:
-            found = open_animation(content := self._content(file))
-            return found.at(fps) if found else load_image(content, as_shown=True)
+            animation = open_animation(content := self._content(file))
+            return animation.at(fps) if animation else load_image(content, as_shown=True)
 
         readers: list[Callable[[], Any]] = [partial(read, file) for file in self.files]
         readers[0] = in_background(readers[0]).result

@@ -103,9 +103,9 @@ def _parse(args: list[str]) -> tuple[dict[str, str], list[str]]:
     """The options by their long names, of which the last counts, and the other words."""
     end = args.index("--") if "--" in args else len(args)
     spelled = [_ALIASES.get(word, word) for word in args[:end]]
-    found, words = getopt.gnu_getopt(spelled + args[end:], "".join(_SHORT), _LONG.split())
+    flags, words = getopt.gnu_getopt(spelled + args[end:], "".join(_SHORT), _LONG.split())
     long_names = {f"-{letter[0]}": name for letter, name in _SHORT.items()}
-    named = [(long_names.get(flag, flag[2:]), value) for flag, value in found]
+    named = [(long_names.get(flag, flag[2:]), value) for flag, value in flags]
     if [name for name, _ in named].count("output") > 1:
         raise OptionError("--output may be given only once")
     options = dict(_SAME_AS.get(name, (name, value)) for name, value in named)

@@ -49,8 +49,8 @@ def _number(
     present = np.zeros((prefixes << 8 * len(columns)) // 64, np.uint64)
     before, flat = np.empty(len(present), np.uint32), elements.reshape(-1)
     layout = elements.shape[1], columns.start, columns.stop
-    found = _mark_keys(flat, *layout, keep, index, present, before)
-    keys, counts = np.empty(found, np.uint32), np.zeros(found, np.uint64)
+    count = _mark_keys(flat, *layout, keep, index, present, before)
+    keys, counts = np.empty(count, np.uint32), np.zeros(count, np.uint64)
     _rank_keys(present, before, keep, index, keys, counts)
     return keys, counts
 
@@ -83,11 +83,11 @@ def _mark_keys(
         if len(keep) == 0 or keep[i]:
             key = np.uint64(index[i])
             present[key >> _SIX] |= _ONE << (key & _LOW_SIX)
-    found = np.uint64(0)
+    count = np.uint64(0)
     for word in range(len(present)):
-        before[word] = found
-        found += _count_bits(present[word])
-    return found
+        before[word] = count
+        count += _count_bits(present[word])
+    return count
 
 
 @lean_kernel

@@ -36,8 +36,8 @@ class Elements:
             return np.arange(start, stop)
         first = np.searchsorted(self._before, start, "right") - 1
         last, skipped = np.searchsorted(self._before, stop), self._before[first]
-        found = np.flatnonzero(self._flat[first * _STRETCH : last * _STRETCH])
-        return found[start - skipped : stop - skipped] + first * _STRETCH
+        inside = np.flatnonzero(self._flat[first * _STRETCH : last * _STRETCH])
+        return inside[start - skipped : stop - skipped] + first * _STRETCH
 
     def reader(self, data: Array) -> Callable[[slice], Array]:
         """What picks rows from `data`, shaped `(*shape, channels)`."""

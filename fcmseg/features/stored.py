@@ -1,6 +1,8 @@
 """The numbers that a stored model holds, to JSON and back with checks."""
 
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -32,7 +34,10 @@ def stored_rows(name: str, stored: Any, width: int, count: int | None = None) ->
 
 
 def as_json(record: Any) -> Any:
-    """The fields of a dataclass, with arrays as lists."""
+    """Dataclasses as dictionaries of their fields, and arrays as lists, at any depth."""
+    record = vars(record) if isinstance(record, SimpleNamespace) else record  # In an old pickle.
+    if isinstance(record, Mapping):
+        return {name: as_json(value) for name, value in record.items()}
     if is_dataclass(record):
         return {one.name: as_json(getattr(record, one.name)) for one in fields(record)}
     return record.tolist() if isinstance(record, np.ndarray) else record

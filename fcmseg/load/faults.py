@@ -63,9 +63,9 @@ def reading(source: object) -> Iterator[None]:
         _logged.reset(token)
 
 
-def another_grid(role: str, found: str, wanted: str) -> InputError:
+def another_grid(role: str, actual: str, wanted: str) -> InputError:
     return InputError(
-        f"{role} is on another grid than the image: {found}, against {wanted}; "
+        f"{role} is on another grid than the image: {actual}, against {wanted}; "
         "resample it onto the image's grid"
     )
 

@@ -116,9 +116,9 @@ def _reorientation(other: Image, image: Image) -> Move | None:
 def _reshaping(other: Image, image: Image) -> Move | None:
     """Without positions only shapes can be compared, and axes of length one say nothing."""
     wanted = [length for length in image.shape if length > 1]
-    found = [length for length in other.shape if length > 1]
-    last_is_channels = other.kind != "picture" and other.channels == 1 and found[:-1] == wanted
-    if found != wanted and not last_is_channels:
+    lengths = [length for length in other.shape if length > 1]
+    last_is_channels = other.kind != "picture" and other.channels == 1 and lengths[:-1] == wanted
+    if lengths != wanted and not last_is_channels:
         return None
     return lambda data: data.reshape(*image.shape, -1)
 

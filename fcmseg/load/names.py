@@ -140,12 +140,12 @@ def placing_files(path: StrPath) -> dict[str, Path]:
         kind: [base + spelled for ending in own for spelled in (ending, ending.upper())]
         for kind, own in endings.items()
     }
-    found = {kind: next(filter(isfile, own), None) for kind, own in names.items()}
+    files = {kind: next(filter(isfile, own), None) for kind, own in names.items()}
     with suppress(OSError):  # A GIS also keeps mere statistics there.
         aux = f"{path}{_GIS_SIDE_FILE}"
         if isfile(aux) and re.search(rb"<(SRS|WKT|GeoTransform)\b", Path(aux).read_bytes()):  # noqa: PTH113
-            found["aux"] = aux
-    return {kind: Path(name) for kind, name in found.items() if name}
+            files["aux"] = aux
+    return {kind: Path(name) for kind, name in files.items() if name}
 
 
 def nodata_beside(path: StrPath) -> str | None:

@@ -97,7 +97,7 @@ def _all_zero(data: Array) -> Mask:
 
 def _border(zero: Mask) -> tuple[Array, Array]:
     """A sample of the pixels with a run of zeros behind them, and the step away from that run."""
-    run, found = 4, []
+    run, pairs = 4, []
     for axis, lines in enumerate((zero, zero.T)):
         shifted = [lines[i : max(len(lines) - 2 * run + 1 + i, 0)] for i in range(2 * run)]
         if len(lines) < 2 * run:
@@ -107,8 +107,8 @@ def _border(zero: Mask) -> tuple[Array, Array]:
             at = np.argwhere(np.logical_and.reduce(behind) > np.logical_or.reduce(ahead))
             at[:, 0] += run if way > 0 else run - 1
             both = np.stack([at, np.broadcast_to([way, 0], at.shape)], axis=1)
-            found.append(both[..., ::-1] if axis else both)
-    every = np.concatenate(found) if found else np.zeros((0, 2, 2), int)
+            pairs.append(both[..., ::-1] if axis else both)
+    every = np.concatenate(pairs) if pairs else np.zeros((0, 2, 2), int)
     sample = every[:: len(every) // CRITERIA.samples + 1]
     return sample[:, 0], sample[:, 1]
 

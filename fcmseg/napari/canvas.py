@@ -40,9 +40,11 @@ class Canvas:
         options = replace(self.options, classify=classify)
         resolved = resolve(options, None, None, ["strokes"])
         check_inputs(True, resolved, None)
-        found = assign_whole(follow_strokes(self.image, scene.strokes, resolved, None), self.source)
+        assignment = assign_whole(
+            follow_strokes(self.image, scene.strokes, resolved, None), self.source
+        )
         origin = origin_of(replace(self.sources, strokes=marks), options, scene)
-        return Segmentation(ResultMaps(found), origin, Inputs([]))
+        return Segmentation(ResultMaps(assignment), origin, Inputs([]))
 
 
 def painted_numbers(result: Segmentation) -> Array:

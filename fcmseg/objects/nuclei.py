@@ -68,10 +68,10 @@ def segment_nuclei(scene: Scene, options: Options, stored: ImageModel | None) ->
     reached("splitting", 0.25)
     finder, shape = nuclei.finder, scene.image.shape
     parts, codes = finder.find(scene, tuple(slice(0, length) for length in shape), [0] * len(shape))
-    found = replace(
+    assignment = replace(
         nuclei.assignment(scene.image, codes), objects=joined(finder.grid, parts, LABEL)
     )
-    return with_totals(found, finder, Totals.of(parts))
+    return with_totals(assignment, finder, Totals.of(parts))
 
 
 def estimate_nuclei(
@@ -107,11 +107,11 @@ def estimate_nuclei(
     trials = map_blocks(lambda name: tried(name, radius if len(names) == 1 else None), names)
     supports = np.array([one.support * one.detector.has_edges for _, one in trials])
     supports[0] *= _PREFERENCE
-    signal, found = trials[supports.argmax()]
+    signal, best = trials[supports.argmax()]
     if radius and len(names) > 1:
-        signal, found = tried(signal.name, radius)
+        signal, best = tried(signal.name, radius)
 
-    detector = found.detector
+    detector = best.detector
     if stored:
         low, high = stored.centers[:, 0].tolist()
         detector = replace(detector, offset=low, contrast=high - low, has_edges=True)
@@ -135,7 +135,7 @@ def estimate_nuclei(
         class_names=("background", "nuclei"),
         settings={**options.settings(), "signal": signal.name},
     )
-    notes = [f"{found.artifact} took no part in the estimate"] * bool(found.artifact)
+    notes = [f"{best.artifact} took no part in the estimate"] * bool(best.artifact)
     notes += [_NO_EDGES] * (not detector.has_edges)
     return Nuclei(finder, model, _mean_values(sample, signal), options.margin, tuple(notes))
 

@@ -228,17 +228,17 @@ def _add_up(
 def _neighbors(numbers: Array, count: int) -> tuple[Array, Array]:
     depth, height, width = numbers.shape
     most = count * ((depth > 1) + (height > 1) + (width > 1))
-    pairs, axes, found = np.empty((most, 2), np.int32), np.empty(most, np.uint8), 0
+    pairs, axes, used = np.empty((most, 2), np.int32), np.empty(most, np.uint8), 0
     for i in range(depth):
         for j in range(height):
             for k in range(width):
                 for axis in range(3 if numbers[i, j, k] >= 0 else 0):
                     a, b, c = i + (axis == 0), j + (axis == 1), k + (axis == 2)
                     if a < depth and b < height and c < width and numbers[a, b, c] >= 0:
-                        pairs[found, 0], pairs[found, 1] = numbers[i, j, k], numbers[a, b, c]
-                        axes[found] = axis
-                        found += 1
-    return pairs[:found], axes[:found]
+                        pairs[used, 0], pairs[used, 1] = numbers[i, j, k], numbers[a, b, c]
+                        axes[used] = axis
+                        used += 1
+    return pairs[:used], axes[:used]
 
 
 @kernel
@@ -262,7 +262,7 @@ def _choose(
             line, chosen = values[i, j], out[i, j]
             # From the middle of one cell to that of the next, the candidates stay the same.
             for cell in range(shift // side - 1, (shift + length - 1) // side + 1):
-                found, middle = 0, (cell + 0.5) * side - 0.5 - shift
+                used, middle = 0, (cell + 0.5) * side - 0.5 - shift
                 for corner in range(4 if x == int(x) else 8):
                     far, down, across = corner & 1, corner >> 1 & 1, corner >> 2
                     share = (y - int(y) if down else 1 - y + int(y)) * (
@@ -272,17 +272,17 @@ def _choose(
                     label = grid[int(y) + down, int(x) + across, at] if share > 0 else 0
                     if label:
                         slot = 0
-                        while slot < found and labels[slot] != label:
+                        while slot < used and labels[slot] != label:
                             slot += 1
-                        if slot == found:
+                        if slot == used:
                             labels[slot], left[slot], right[slot] = label, 0.0, 0.0
-                            found += 1
+                            used += 1
                         left[slot] += share * (1 - far)
                         right[slot] += share * far
                 first = cell * side + side // 2 - shift
                 for k in range(max(first, 0), min(first + side, length)):
                     best, top, along = labels[0], -1.0, (k - middle) / side
-                    for slot in range(found if found > 1 else 0):
+                    for slot in range(used if used > 1 else 0):
                         gap = noise
                         for channel in range(line.shape[1]):
                             gap += (line[k, channel] - means[labels[slot] - 1, channel]) ** 2

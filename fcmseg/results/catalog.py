@@ -62,7 +62,7 @@ class Map:
     name: str
     make: str
     is_usual: bool = False
-    lacks: Lack = lambda found: None
+    lacks: Lack = lambda assignment: None
     is_slow: bool = False
     is_implied: bool = False
     is_among_all: bool = True

@@ -120,22 +120,13 @@ class ImageModel(Model):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # The pickles of 0.1.0 and 0.2.0 hold the fields, which bear the names of format 1.
-        stored = state["model"] if "model" in state else _as_json(state)
+        stored = state["model"] if "model" in state else as_json(state)
         model = self.from_json(migrate(stored, state.get("format_version", 1)))
         vars(self).update(vars(model))
         super().__setstate__(vars(model) | {name: state[name] for name in _COURSE})
 
 
 ImageModel.__module__ = "fcmseg"  # The name under which it is pickled.
-
-
-def _as_json(value: Any) -> Any:
-    """Nested objects as dictionaries of their fields, and arrays as lists."""
-    if isinstance(value, np.ndarray):
-        return value.tolist()
-    if isinstance(value, Mapping):
-        return {name: _as_json(one) for name, one in value.items()}
-    return _as_json(vars(value)) if hasattr(value, "__dict__") else value
 
 
 def _check_agreement(options: Options, space: FeatureSpace) -> None:

@@ -21,7 +21,7 @@ from fcmseg.base.parallel import DEFAULT_MEMORY, limits, memory_budget, memory_c
 from fcmseg.base.settings.options import Options
 from fcmseg.load.faults import reading
 from fcmseg.load.names import SCAN_SUFFIXES, TIFF_SUFFIXES, split_position, suffix
-from fcmseg.segmentation.resolving import classes_wanted
+from fcmseg.segmentation.resolving import classes_wanted, preset_of
 from fcmseg.segmentation.sources import Sources, is_path
 
 # Objects are found in tiles of at most so many elements with the halo, at so many bytes each.
@@ -136,8 +136,9 @@ def memory_needed(
     by_pixels &= options.preset == "strokes" and options.classify != "regions"
     packs = extent.dtype.kind != "f" and width <= 4 and options.weights.keys() == {"color"}
     in_table = packs and not is_cleaned if by_values else not by_pixels
+    finds_objects = bool(options.preset and preset_of(options).finds_objects)
 
-    held = elements * (costs.code if options.preset == "nuclei" else costs.index)
+    held = elements * (costs.code if finds_objects else costs.index)
     if not in_table:
         soft = costs.stroke_class * (extent.classes or classes_wanted(options)) if by_pixels else 0
         held = elements * (costs.rows + soft + costs.class_rows * bool(options.objects))
@@ -150,7 +151,7 @@ def memory_needed(
     held += extent.nbytes + elements * copies * costs.cleaned * extent.channels
 
     step = elements * _largest_step(extent, options, maps, in_table)
-    if options.objects or options.preset == "nuclei":
+    if options.objects or finds_objects:
         finding = elements * costs.runs + TILE_BYTES_PER_ELEMENT * min(elements, tile)
         step = max(step + elements * costs.objects, finding)
     return math.ceil(held + step)

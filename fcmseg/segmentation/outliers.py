@@ -51,8 +51,8 @@ def _count_touching(
     far = layout.paint(np.concatenate(marks))
     touching = np.zeros_like(far)
     for axis in range(far.ndim):
-        along, found = np.moveaxis(far, axis, 0), np.moveaxis(touching, axis, 0)
+        along, marked = np.moveaxis(far, axis, 0), np.moveaxis(touching, axis, 0)
         pairs = along[1:] & along[:-1]
-        found[1:] |= pairs
-        found[:-1] |= pairs
+        marked[1:] |= pairs
+        marked[:-1] |= pairs
     return np.array([np.count_nonzero(far), np.count_nonzero(touching)])

@@ -37,7 +37,7 @@ def resolve(
             raise OptionError(
                 f"`{name}` does not apply under the {options.preset} preset: leave it out{way_on}"
             )
-    has_objects = options.objects or options.preset == "nuclei"
+    has_objects = options.objects or preset_of(options).finds_objects
     for name in ("no_split", "expand", *["diameter"] * (model is None)):
         if getattr(options, name) and not has_objects:
             raise OptionError(f'`{name}` goes with `objects` or `preset="nuclei"`')

@@ -22,7 +22,7 @@ from fcmseg.segmentation.prototypes import Prototypes
 from fcmseg.segmentation.units import misfit_notes
 from fcmseg.segmentation.values import require_elements, with_bands, without_small_objects
 from fcmseg.strokes.choice import choose
-from fcmseg.strokes.image import MemorySource, PixelFeatures, Window
+from fcmseg.strokes.image import MemorySource, PixelFeatures, Source, Window
 from fcmseg.strokes.matching import match_image
 from fcmseg.strokes.parameters import PARAMETERS
 from fcmseg.strokes.prediction import Pins, PixelPredictor, RegionPredictor
@@ -182,12 +182,16 @@ def follow_strokes(
 def training_set(scene: Scene, options: Options, template: ImageModel | None) -> TrainingSet:
     """What the scene's strokes give to a shared model. Further sets take the first's `template`."""
     assert scene.strokes
+    return training_set_in(memory_source(scene, options)[0], scene.strokes, options, template)
+
+
+def training_set_in(
+    source: Source, strokes: Strokes, options: Options, template: ImageModel | None
+) -> TrainingSet:
+    """The same, for an image that need not be in memory."""
     check_inputs(True, options, None)
-    image = prepare(memory_source(scene, options)[0], options, template)
-    marks, sample = (
-        find_marks(image, scene.strokes, options.seed),
-        cast(Sample, image.sample),
-    )
+    image = prepare(source, options, template)
+    marks, sample = find_marks(image, strokes, options.seed), cast(Sample, image.sample)
     own = _training_set(image, marks, sample_strokes(image, marks, sample, options.seed), options)
     # The template hands its filter bank on to the other images, in a classifier of one class.
     blank = unfitted_classifier(cast(PixelFeatures, image.pixels).bank, own.pixels, options.seed)

@@ -1,3 +1,5 @@
+import json
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -68,3 +70,19 @@ def test_a_slide_with_shapes_and_then_with_the_model(here, monkeypatch, classify
     darker = (0.7 * picture).astype(np.uint8)
     applied = fcmseg.segment(da.from_array(darker, (300, 400, 3)), model="out")
     assert np.array_equal(applied.labels, fcmseg.segment(darker, model="out").labels)
+
+
+def test_strokes_on_stores_train_one_model_as_in_memory(here, fcmseg_command):
+    values, truth, strokes = blobs((200, 300), 8)
+    np.save("strokes.npy", strokes)
+    for suffix, save in ("npy", np.save), ("zarr", zarr.save_array):
+        save(f"marked.{suffix}", values)
+        save(f"other.{suffix}", values[::-1].copy())
+        rows = f"image,strokes\nmarked.{suffix},strokes.npy\nother.{suffix},\n"
+        (here / "inputs.csv").write_text(rows)
+        assert fcmseg_command("--inputs", "inputs.csv", "-o", suffix).exit_code == 0
+    whole, tiled = (
+        json.loads((here / out / "other/summary.json").read_text()) for out in ("npy", "zarr")
+    )
+    assert tiled["model"] == whole["model"]
+    assert (zarr.load("zarr/other/labels.zarr") == truth[::-1]).mean() > 0.9

@@ -32,9 +32,11 @@ class Preset:
     gives_fractions
         Whether soft values are shares of an element, whose sums are true sizes. Such centers are
         the signals of pure classes, which a fit to pooled inputs would miss.
-    learns_in
+    finds_objects
+        Whether it gives objects unasked. Its model is then a few levels, which pooled rows lack.
+    learns_in, learns_in_chunks
         Where classes have several centers: the module whose `training_set` and `fit_model` make one
-        model of several inputs.
+        model of several inputs; and any function that gives the training set of a `Volume`.
     """
 
     recipe: str
@@ -47,7 +49,9 @@ class Preset:
     fits_in_chunks: str | None = None
     accepts_in_chunks: tuple[str, ...] = ()
     gives_fractions: bool = False
+    finds_objects: bool = False
     learns_in: str | None = None
+    learns_in_chunks: str | None = None
 
 
 PRESETS = {
@@ -83,6 +87,7 @@ PRESETS = {
         accepts=_ANY_PRESET - {"smooth", "bias"} | {"signal"},
         fits_in_chunks="fcmseg.chunked.objects:fit_nuclei",
         accepts_in_chunks=("objects",),
+        finds_objects=True,
     ),
     "regions": Preset(
         recipe="fcmseg.regions.recipe:segment_regions",
@@ -100,6 +105,7 @@ PRESETS = {
         accepts=_PARTS | {"strokes", "classify"},
         fits_in_chunks="fcmseg.chunked.strokes:fit_strokes",
         learns_in="fcmseg.strokes.recipe",
+        learns_in_chunks="fcmseg.chunked.strokes:training_set",
     ),
 }
 

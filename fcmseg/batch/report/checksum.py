@@ -20,8 +20,8 @@ def read_checksums(report: Path) -> dict[str, str]:
     if not report.is_file():
         return {}
     with report.open("rb") as file:
-        if not (found := next(filter(None, map(_LAST_LINE.match, file)), None)):
+        if not (match := next(filter(None, map(_LAST_LINE.match, file)), None)):
             return {}
         file.seek(0)
-        untouched = fingerprint(line for line in file if line != found[0]) == found[2].decode()
-    return {TABLE_NAME: found[1].decode(), REPORT_NAME: fingerprint_files(report) * untouched}
+        untouched = fingerprint(line for line in file if line != match[0]) == match[2].decode()
+    return {TABLE_NAME: match[1].decode(), REPORT_NAME: fingerprint_files(report) * untouched}

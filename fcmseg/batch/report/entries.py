@@ -178,7 +178,7 @@ def _entry(name: str, summary: Summary, folder: Path, out: Path) -> Entry:
         quality=_quality(summary) | {key: further[key] for key in further if key in summary},
         details={key: figure for key, figure in further.items() if key not in summary},
         notes=tuple(with_flags(str(note)) for note in summary["notes"]),
-        faults=tuple(fault for fault, found in faults.items() if found),
+        faults=tuple(fault for fault, is_present in faults.items() if is_present),
         picture=pictures[0] if pictures else None,
         checksum=checksum(summary),
         is_normalized=any("mni" in file.lower() for file in summary["files"]),

@@ -110,8 +110,8 @@ def comparable(entries: Sequence[Entry]) -> list[Group]:
         is_named = not all(map(str.isdigit, names))
         meaning = "named" if is_named else entry.model if entry.model in applied else None
         groups[entry.settings.get("preset"), names, entry.unit, meaning].append(entry)
-    found = [Group(members, key[-1] is not None) for key, members in groups.items()]
-    return sorted(found, key=lambda group: len(group.entries), reverse=True)
+    every = [Group(members, key[-1] is not None) for key, members in groups.items()]
+    return sorted(every, key=lambda group: len(group.entries), reverse=True)
 
 
 def compared_names(entries: Sequence[Entry]) -> set[str]:

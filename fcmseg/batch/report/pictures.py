@@ -40,8 +40,8 @@ class Pictures:
             if read_checksums(report).get(REPORT_NAME):
                 earlier = stack.enter_context(report.open("rb"))
                 for line in earlier:
-                    if found := _ELEMENT.match(line):
-                        places[found[1].decode()] = earlier.tell() - len(line)
+                    if match := _ELEMENT.match(line):
+                        places[match[1].decode()] = earlier.tell() - len(line)
             for block in blocks(len(ids), _AT_ONCE):
                 new = [id for id in ids[block] if id not in places]
                 made = iter(map_blocks(self._content, [self._out / files[id] for id in new]))

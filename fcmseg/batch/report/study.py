@@ -89,8 +89,8 @@ def publish(
         Whether all inputs are `expected`, so that those of other results are missing.
     """
     with editing(out) as (state, staged):
-        found = read_entries(out, deep=deep or state.report.get("nested", False))
-        entries = _with_history(found, state, expected or {})
+        on_disk = read_entries(out, deep=deep or state.report.get("nested", False))
+        entries = _with_history(on_disk, state, expected or {})
         if is_complete:
             entries = [one if one.name in (expected or ()) else _left(one) for one in entries]
             entries = [entry for entry in entries if entry.classes or not entry.absence]
@@ -155,18 +155,18 @@ def _offer(
     new: Path, old: Path, written: dict[str, str], overwrite: bool, inputs: Container[Path]
 ) -> str:
     """Leave `new` staged only if it must and may replace `old`. Returns why it may not."""
-    content, found = fingerprint_files(new), _content(old)
+    content, earlier_content = fingerprint_files(new), _content(old)
     refusal = ""
-    if os.path.lexists(old) and found != content:
+    if os.path.lexists(old) and earlier_content != content:
         if old in inputs:
             refusal = f"{old} is an input of this run, and stays: rename it, or choose another -o"
-        elif not found or old.name not in written:
+        elif not earlier_content or old.name not in written:
             refusal = f"{old} is not fcmseg's file, and stays: move it, then run fcmseg report"
-        elif found != written[old.name] and not overwrite:
+        elif earlier_content != written[old.name] and not overwrite:
             refusal = f"{old} was edited, and stays: rename it, or use `overwrite`"
     if not refusal:
         written[old.name] = content
-    if refusal or found == content:
+    if refusal or earlier_content == content:
         new.unlink()
     return refusal
 

@@ -29,19 +29,19 @@ class Reason:
 def find_unusual(entries: Sequence[Entry]) -> dict[str, list[Reason]]:
     """The weightiest reasons for each unusual result, by name. Only current results count."""
     results = [entry for entry in entries if entry.status == "done"]
-    found = [(entry.name, Reason(2, fault)) for entry in results for fault in entry.faults]
-    found += [(entry.name, Reason(100, why)) for entry in results for why in _unlike_a_brain(entry)]
-    found += _minorities(results, lambda entry: dict(entry.settings))
+    named = [(entry.name, Reason(2, fault)) for entry in results for fault in entry.faults]
+    named += [(entry.name, Reason(100, why)) for entry in results for why in _unlike_a_brain(entry)]
+    named += _minorities(results, lambda entry: dict(entry.settings))
     for group in comparable(results):
-        found += _minorities(group.entries, _categorical)
+        named += _minorities(group.entries, _categorical)
         columns = [*filter(group.is_compared, group.columns.values())]
         are_parts = [next(iter(column.values())).about == "part" for column in columns]
         # The largest of k normal deviates grows as √(2 ln k): among many parts, one always strays.
         limits = _LIMIT, math.sqrt(_LIMIT**2 + 2 * math.log(sum(are_parts) or 1))
         for column, is_part in zip(columns, are_parts, strict=True):
-            found += _outliers(column, limits[is_part])
+            named += _outliers(column, limits[is_part])
     reasons = defaultdict(list)
-    for name, reason in sorted(found, key=lambda pair: pair[1], reverse=True):
+    for name, reason in sorted(named, key=lambda pair: pair[1], reverse=True):
         reasons[name].append(reason)
     return {name: own[:_MOST_REASONS] for name, own in reasons.items()}
 

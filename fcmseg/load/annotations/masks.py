@@ -69,12 +69,12 @@ def _is_soft(values: Array, top: float) -> bool:
 
 
 def _differs_from_both_neighbors(levels: Array) -> Mask:
-    found = np.zeros_like(levels, bool)
+    differs = np.zeros_like(levels, bool)
     for axis in range(levels.ndim):
         along = np.moveaxis(levels, axis, 0)
         steps = along[1:] != along[:-1]
-        np.moveaxis(found, axis, 0)[1:-1] |= steps[1:] & steps[:-1]
-    return found
+        np.moveaxis(differs, axis, 0)[1:-1] |= steps[1:] & steps[:-1]
+    return differs
 
 
 def _outline(region: Mask) -> int:

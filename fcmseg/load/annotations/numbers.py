@@ -14,15 +14,15 @@ _LEAST_DAB = 12  # Pixels.
 def numbered(numbers: Array) -> Strokes:
     """The strokes of a label image."""
     places = np.flatnonzero(flat := numbers.ravel())
-    found, kinds = np.unique(flat[places], return_inverse=True)
-    if len(found) > MOST_CLASSES or (found < 0).any() or (found % 1).any():
+    distinct, kinds = np.unique(flat[places], return_inverse=True)
+    if len(distinct) > MOST_CLASSES or (distinct < 0).any() or (distinct % 1).any():
         raise InputError(
             f"strokes are up to {MOST_CLASSES} whole numbers from 1, with 0 for unmarked, but "
-            f"these are {len(found)} values from {found[0]:g} to {found[-1]:g}"
+            f"these are {len(distinct)} values from {distinct[0]:g} to {distinct[-1]:g}"
         )
     labels = np.zeros(numbers.shape, np.uint8)
     labels.ravel()[places] = kinds + 1
-    return Strokes(labels, tuple(str(int(number)) for number in found))
+    return Strokes(labels, tuple(str(int(number)) for number in distinct))
 
 
 def checked(strokes: Strokes) -> Strokes:

@@ -120,8 +120,8 @@ def _paints(colors: Array, is_exact: bool) -> list[tuple[Array, Array]]:
     bins = (colors if is_exact else colors >> 4) @ _AS_CODE
     left, paints = np.arange(len(colors)), list[tuple[Array, Array]]()
     while len(left) and len(paints) < _MOST_TRIES:
-        found, counts = np.unique(bins[left], return_counts=True)
-        paint = np.median(colors[left[bins[left] == found[counts.argmax()]]], axis=0)
+        occupied, counts = np.unique(bins[left], return_counts=True)
+        paint = np.median(colors[left[bins[left] == occupied[counts.argmax()]]], axis=0)
         gaps = np.linalg.norm(colors[left] - paint, axis=1)
         near = gaps <= (_SAME_EXACT_PAINT if is_exact else _SAME_PAINT)
         paints.append((paint, left[near]))

@@ -57,12 +57,12 @@ def zips_in(folder: Path) -> list[Path]:
 def files_in(place: Path) -> list[File]:
     """Those of a zip, or those in and below a folder, but not those in the folder's zips."""
     paths = (path for path in _walk(place) if not is_zip_name(path)) if place.is_dir() else [place]
-    found: list[File] = []
+    listed: list[File] = []
     for path in paths:
         with suppress(OSError):  # A slice that cannot be read shows as a gap in its series.
             status = path.stat()
-            found += _read(path, status.st_ino, status.st_size, status.st_mtime_ns)
-    return found
+            listed += _read(path, status.st_ino, status.st_size, status.st_mtime_ns)
+    return listed
 
 
 def holds_dicom(folder: Path) -> bool:
@@ -101,17 +101,17 @@ def _read(path: Path, *version: int) -> tuple[File, ...]:
     if not is_zip_name(path):
         with path.open("rb") as stream:
             return tuple(_header(stream, path, None))
-    found: list[File] = []
+    members: list[File] = []
     try:
         with zipfile.ZipFile(path) as archive:
             for name in archive.namelist():
                 with archive.open(name) as member:
-                    found += _header(member, path, name)
+                    members += _header(member, path, name)
     except ImportError:
         raise
     except Exception:  # Its message would name a member.
         raise InputError(_DAMAGED_ZIP) from None
-    return tuple(found)
+    return tuple(members)
 
 
 def _header(stream: IO[bytes], path: Path, member: str | None) -> list[File]:

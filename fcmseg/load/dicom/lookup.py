@@ -31,7 +31,7 @@ def with_series(files: Sequence[Path], given: Sequence[Path]) -> list[Path]:
             own = {path for path in slices if path.parent == folder}
             within |= dict.fromkeys(own, _structural_in(folder, own))
     within = {place: within[place] if place in within else series_in(place) for place in given}
-    series = {os.path.realpath(one): one for found in within.values() for one in found}
+    series = {os.path.realpath(one): one for paths in within.values() for one in paths}
     # A disc comes with a viewer, whose icons and previews are no inputs.
     discs = {
         folder
@@ -57,18 +57,18 @@ def series_in(place: StrPath) -> list[Path]:
     place = Path(place)
     if is_series(place) or not (place.is_dir() or is_zip_name(place)):
         return [as_series(place)] if is_dicom(place) else []
-    found = _structural_in(place)
+    direct = _structural_in(place)
     if place.is_dir():
-        return [*found, *(path for one in zips_in(place) for path in _structural_in(one))]
-    return found or [place / SERIES]
+        return [*direct, *(path for one in zips_in(place) for path in _structural_in(one))]
+    return direct or [place / SERIES]
 
 
 def places_in(folder: Path) -> set[Path]:
     """The folders and zips in and below a folder that hold DICOM, whether structural or not."""
-    found = {*zips_in(folder)}
+    places = {*zips_in(folder)}
     with suppress(FcmsegError):
-        found.update(file.path.parent for file in files_in(folder))
-    return found
+        places.update(file.path.parent for file in files_in(folder))
+    return places
 
 
 def uid_hashes(paths: Iterable[Path]) -> dict[Path, str]:

@@ -69,8 +69,8 @@ def open_animation(source: Any) -> Animation | None:
                 return None
             decode = partial(_composited, split)
             return Animation(partial(_frames, source, decode), parts[1].plays, split is gif_frames)
-        if start[8:] in (b"WEBP", b"avis") and (found := _from_pillow(PIL.Image.open(file))):
-            return replace(found, frames=partial(_frames, source, _decoded_by_pillow))
+        if start[8:] in (b"WEBP", b"avis") and (animation := _from_pillow(PIL.Image.open(file))):
+            return replace(animation, frames=partial(_frames, source, _decoded_by_pillow))
     return None
 
 

@@ -59,7 +59,7 @@ def apng_frames(file: BinaryIO) -> Iterator[StoredFrame]:
     """Nothing for a still PNG. A picture that is only for viewers without APNG is left out."""
     header = shared = control = exif = b""
     data: list[bytes] = []
-    frames = plays = found = 0
+    frames = plays = seen = 0
 
     def frame() -> StoredFrame:
         x, y, delay, per_second, disposal, blend = struct.unpack_from(">IIHHBB", control, 12)
@@ -81,12 +81,12 @@ def apng_frames(file: BinaryIO) -> Iterator[StoredFrame]:
         elif name == b"fcTL":
             if control:
                 yield frame()
-            control, data, found = content, [], found + 1
+            control, data, seen = content, [], seen + 1
         elif name in (b"IDAT", b"fdAT"):
             if not frames:
                 return
             data.append(content[4:] if name == b"fdAT" else content)
-    if found < frames:
+    if seen < frames:
         raise InputError(CUT_SHORT)
     if control:
         yield frame()

@@ -44,10 +44,10 @@ def _type_of(axis: Mapping[str, Any]) -> str:
 
 
 def channel_axis_among(axes: Sequence[Mapping[str, Any]]) -> int | None:
-    found = [place for place, axis in enumerate(axes) if axis["type"] == "channel"]
-    if len(found) > 1:
-        raise InputError(f"it has {len(found)} axes that are neither space nor time; keep one")
-    return found[0] if found else None
+    places = [place for place, axis in enumerate(axes) if axis["type"] == "channel"]
+    if len(places) > 1:
+        raise InputError(f"it has {len(places)} axes that are neither space nor time; keep one")
+    return places[0] if places else None
 
 
 def placement(image: Mapping[str, Any], kept: Sequence[int]) -> NgffPlacement:
@@ -66,12 +66,14 @@ def placement(image: Mapping[str, Any], kept: Sequence[int]) -> NgffPlacement:
 
     def transforms(owner: Mapping[str, Any]) -> dict[str, list[float]]:
         steps = [step for step in owner.get(_TRANSFORMS) or () if step["type"] != "identity"]
-        found = {step["type"]: step.get(step["type"]) for step in steps}
-        if found.keys() - {"scale", "translation"} or not all(found.values()):
+        by_type = {step["type"]: step.get(step["type"]) for step in steps}
+        if by_type.keys() - {"scale", "translation"} or not all(by_type.values()):
             raise InputError(
                 "its transforms are not a listed scale and translation; export it again"
             )
-        numbers = {kind: [float(values[place]) for place in kept] for kind, values in found.items()}
+        numbers = {
+            kind: [float(values[place]) for place in kept] for kind, values in by_type.items()
+        }
         if not all(math.isfinite(value) for values in numbers.values() for value in values):
             raise InputError("its scale or translation is not finite; export it again")
         return numbers

@@ -182,5 +182,5 @@ def _named_channel_axis(array: Any) -> int | None:
     """Zarr 3 has a field for the axes' names, and xarray an attribute."""
     names = getattr(array.metadata, "dimension_names", None)
     names = [str(name).lower() for name in names or array.attrs.get("_ARRAY_DIMENSIONS", ())]
-    found = (axis for axis, name in enumerate(names) if name in ("c", "channel", "band"))
-    return next(found, None) if array.ndim > 1 else None
+    named = (axis for axis, name in enumerate(names) if name in ("c", "channel", "band"))
+    return next(named, None) if array.ndim > 1 else None

@@ -80,10 +80,10 @@ def estimate(
         if not kept.any():
             continue
         rest = refit(kept[field.interior]) if refit else replace(field, inside=kept)
-        found = fitted(rest)
-        if found.detector.has_edges:
-            ceiling = float(rest.signal[kept].max()) + found.detector.contrast
-            return Estimate(replace(found.detector, ceiling=ceiling), found.support, artifact)
+        trial = fitted(rest)
+        if trial.detector.has_edges:
+            ceiling = float(rest.signal[kept].max()) + trial.detector.contrast
+            return Estimate(replace(trial.detector, ceiling=ceiling), trial.support, artifact)
     return fitted(field)
 
 
