@@ -37,15 +37,16 @@ def cleaned(image: Image, inside: Mask | None, options: Options) -> tuple[Array,
     from fcmseg.spatial.bias import estimate_bias
 
     scale = None if options.bias is True else options.bias
+    # The field is evaluated anew when it is needed, since it is as large as a channel.
     field = estimate_bias(data, inside, image.spacing, classes_wanted(options), scale)
 
     def corrected(values: Array = near_zero, out: Array | None = None) -> Array:
         out = np.zeros_like(values, np.float32) if out is None else out
-        return restored(np.divide(values, field[..., None], out=out, where=keep[..., None]))
+        return restored(np.divide(values, field()[..., None], out=out, where=keep[..., None]))
 
     data = corrected(data, out=data if smooths else None)
     detailed = corrected() if options.smooth and "texture" in options.weights else data
-    return data, detailed, {"bias": lambda: field * keep, "corrected": corrected}
+    return data, detailed, {"bias": lambda: field() * keep, "corrected": corrected}
 
 
 def _offset(data: Array, inside: Mask | None) -> Array | None:

@@ -8,9 +8,9 @@ References
        correction of MR images of the brain. IEEE Transactions on Medical Imaging 18(10), 885-896.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Protocol
 
 import numpy as np
@@ -68,7 +68,7 @@ def estimate_bias(
     spacing: Sequence[float] | None,
     c: int,
     scale: float | None = None,
-) -> Array:
+) -> Callable[[], Array]:
     """Find one smooth gain for all channels, under which the image falls into `c` tight classes.
 
     Parameters
@@ -87,8 +87,8 @@ def estimate_bias(
 
     Returns
     -------
-    ndarray
-        A positive float32 field shaped `shape`, about 1 on average. Divide by it.
+    callable
+        Gives a positive float32 field shaped `shape`, about 1 on average. Divide by it.
     """
     planes = np.moveaxis(data, -1, 0)
     inside = np.broadcast_to(True, data.shape[:-1]) if inside is None else inside
@@ -97,7 +97,7 @@ def estimate_bias(
     weights = homogeneity(grid, planes, inside, face_offsets(inside.shape, spacing))
     spline = Spline.over(inside.shape, spacing, scale)
     fitted = fit_bias(spline, grid, grid.take(planes), weights, FuzzyClassifier(c), shared=True)
-    return spline.field(fitted[0])
+    return partial(spline.field, fitted[0])
 
 
 def fit_bias(

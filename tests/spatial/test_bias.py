@@ -18,14 +18,14 @@ def shaded(shape):
 @pytest.mark.parametrize("shape", [(150, 200), (48, 56, 40)])
 def test_the_gain_is_recovered(shape):
     _, gain, values = shaded(shape)
-    field = estimate_bias(values[..., None], None, None, 3)
+    field = estimate_bias(values[..., None], None, None, 3)()
     assert np.std(np.log(field / gain)) < 0.005
     assert np.log(field).mean() == pytest.approx(0, abs=0.01)
 
 
 def test_an_even_image_gets_an_even_field():
     _, gain, values = shaded((150, 200))
-    assert estimate_bias((values / gain)[..., None], None, None, 3) == pytest.approx(1, abs=0.01)
+    assert estimate_bias((values / gain)[..., None], None, None, 3)() == pytest.approx(1, abs=0.01)
 
 
 def test_a_shaded_color_picture_is_segmented():
@@ -38,9 +38,9 @@ def test_a_shaded_color_picture_is_segmented():
 def test_what_is_masked_out_takes_no_part():
     _, _, values = shaded((150, 200))
     inside = np.indices(values.shape)[1] > 50
-    field = estimate_bias(values[..., None], inside, None, 3)
+    field = estimate_bias(values[..., None], inside, None, 3)()
     values[~inside] = np.nan
-    assert np.array_equal(estimate_bias(values[..., None], inside, None, 3), field)
+    assert np.array_equal(estimate_bias(values[..., None], inside, None, 3)(), field)
 
 
 @pytest.mark.parametrize(
@@ -48,4 +48,4 @@ def test_what_is_masked_out_takes_no_part():
     [np.ones((1, 1)), np.zeros((9, 9)), np.eye(2), -np.arange(81.0).reshape(9, 9), np.eye(40)],
 )
 def test_images_with_nothing_to_fit_get_no_field(values):
-    assert estimate_bias(values[..., None], None, None, 3) == pytest.approx(1)
+    assert estimate_bias(values[..., None], None, None, 3)() == pytest.approx(1)
