@@ -1,13 +1,16 @@
 """The command's peak memory on large inputs, which must stay within the budget plus 300 MB.
 
 Each job is first given 16 MB, which it must refuse, and then the budget that the refusal names.
-The last rows run under the default budget. Inputs are those of "Across features and sizes".
+The last rows run under the default budget, some on JPEGs as large as those of phones.
+Inputs are those of "Across features and sizes".
 """
 
+import math
 import re
 import subprocess
 from collections.abc import Iterator
 
+import imagecodecs
 import numpy as np
 import tifffile
 from PIL import Image
@@ -18,6 +21,11 @@ from fcmseg.base.settings.parsing import parse_bytes
 
 TITLE = "The memory cap"
 SHAPE, PYTHON_MB = (3872, 5160), 300
+LARGE = [
+    ((6144, 8192), ["--smooth --bias", "--save default,outlines"]),
+    ((8736, 11_648), ["--objects 2", "--min-size 50", "--preset nuclei"]),
+    ((12_240, 16_320), ["", "quantize"]),
+]
 
 
 def budget_named(bench: Bench, arguments: list[object]) -> str:
@@ -47,6 +55,7 @@ def measure(bench: Bench) -> Iterator[Row]:
         "The same, `--smooth --bias`": [photo, "--smooth", "--bias"],
         "The same, with texture": [photo, "--features", "color,texture"],
         "The same, `--min-size 50`": [photo, "--min-size", 50],
+        "The same, `--objects 2`": [photo, "--objects", 2],
         "The same, regions": [photo, "--preset", "regions"],
         "The same, strokes": [photo, "--strokes", strokes],
         "The same, `quantize --dither`": ["quantize", photo, "--dither", 1],
@@ -60,3 +69,10 @@ def measure(bench: Bench) -> Iterator[Row]:
         yield peak_row(bench, case, arguments, budget_named(bench, arguments))
     for case in ("A 20 MP photo", "Six bands of 20 MP", "A 0.5 mm head"):
         yield peak_row(bench, case, jobs[case], None)
+    for shape, options in LARGE:
+        mosaic = np.tile(Image.open(photo), (4, 4, 1))[: shape[0], : shape[1]].copy()
+        (path := bench.scratch / "phone.jpg").write_bytes(imagecodecs.jpeg8_encode(mosaic, 92))
+        for words in map(str.split, options):
+            case = f"{math.prod(shape) / 1e6:.0f} MP `{' '.join(words)}`".removesuffix(" ``")
+            arguments = ["quantize", path] if words == ["quantize"] else [path, *words]
+            yield peak_row(bench, case, [*arguments], None)

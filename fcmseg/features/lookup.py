@@ -11,10 +11,12 @@ import numpy as np
 
 from fcmseg.base.image import Array, Mask
 from fcmseg.base.jit import lean_kernel
-from fcmseg.base.parallel import blocks, map_blocks
+from fcmseg.base.parallel import blocks, map_blocks, memory_budget
+from fcmseg.features.distinct import tabulate
+from fcmseg.maps.layout import TableLayout
 
-WIDEST = 3  # Bytes of an element.
-FEWEST_ELEMENTS = 1 << 24  # The index of fewer is smaller than the table.
+_WIDEST = 3  # Bytes of an element.
+_FEWEST_ELEMENTS = 1 << 24  # The index of fewer is smaller than the table.
 _BLOCK = 1 << 18
 
 
@@ -46,6 +48,11 @@ class LookupLayout:
     def rows(self) -> int:
         return len(self.keys)
 
+    @property
+    def index(self) -> Any:
+        """It is sliced as a `TableLayout`'s is, but each part is computed when asked for."""
+        return _Index(self)
+
     def index_at(self, where: Any) -> Array:
         index = self.numbers.take(_keys_of(self.data[where]))
         return index if self.inside is None else index * self.inside[where]
@@ -65,8 +72,33 @@ class LookupLayout:
         return painted
 
 
+@dataclass(frozen=True)
+class _Index:
+    layout: LookupLayout
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.layout.shape
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, where: Any) -> Array:
+        return self.layout.index_at(where)
+
+
+def tabulate_in_budget(
+    data: Array, inside: Mask | None
+) -> tuple[Array, TableLayout | LookupLayout]:
+    """As `tabulate`, but without an index where that would take half of the memory budget."""
+    elements, width = data[..., 0].size, data.itemsize * data.shape[-1]
+    if width > _WIDEST or elements < _FEWEST_ELEMENTS or 4 * elements < memory_budget() // 2:
+        return tabulate(data, inside)
+    return tabulate_without_index(data, inside)
+
+
 def tabulate_without_index(data: Array, inside: Mask | None) -> tuple[Array, LookupLayout]:
-    """The same values and rows as `distinct.tabulate` gives, for elements of up to three bytes."""
+    """The same values and rows as `tabulate` gives, for elements of up to three bytes."""
     width = data.itemsize * data.shape[-1]
     numbers = np.zeros(1 << 8 * width, np.uint32)
     for slab in _slabs(data):

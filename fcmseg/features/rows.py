@@ -9,8 +9,8 @@ import numpy as np
 from fcmseg.base.image import Array, Mask
 from fcmseg.base.parallel import blocks, map_blocks, memory_budget
 from fcmseg.engine.points import RowPoints
-from fcmseg.features.distinct import can_tabulate, tabulate
-from fcmseg.features.lookup import FEWEST_ELEMENTS, WIDEST, tabulate_without_index
+from fcmseg.features.distinct import can_tabulate
+from fcmseg.features.lookup import tabulate_in_budget
 from fcmseg.features.space import FeatureSpace
 from fcmseg.maps.layout import Layout, MaskLayout
 
@@ -63,21 +63,13 @@ def feature_rows(
     """One point for each distinct value where values pack into a table, else for each element."""
     layout: Layout
     if can_tabulate(data):
-        values, layout = _tabulation(data)(data, inside)
+        values, layout = tabulate_in_budget(data, inside)
         points, in_place = _encoded(values.__getitem__, data.dtype, layout, space, clusters), True
     else:
         elements = Elements(np.ones_like(data[..., 0], bool) if inside is None else inside)
         layout, points = elements.layout, elements.points(data, space, clusters)
         in_place = elements.is_whole and points.read(slice(2)).flags.c_contiguous
     return layout, points if in_place and space.is_as_stored else held_if_affordable(points)
-
-
-def _tabulation(data: Array) -> Callable[[Array, Mask | None], tuple[Array, Layout]]:
-    """With an index of the elements, unless that would take half of the budget."""
-    elements, width = data[..., 0].size, data.itemsize * data.shape[-1]
-    if width > WIDEST or elements < FEWEST_ELEMENTS or 4 * elements < memory_budget() // 2:
-        return tabulate
-    return tabulate_without_index
 
 
 def _encoded(

@@ -1,5 +1,6 @@
 """A picture's distinct colors, how often each occurs, and which of them fill flat areas."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -11,10 +12,13 @@ from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array, Image, Mask
 from fcmseg.base.parallel import blocks
 from fcmseg.features.distinct import tabulate
+from fcmseg.features.lookup import LookupLayout, tabulate_in_budget
 from fcmseg.load import load_image
 from fcmseg.load.arrays import as_numbers
 from fcmseg.load.limits import describe_shape
 from fcmseg.maps.layout import TableLayout
+
+ColorLayout = TableLayout | LookupLayout
 
 MAX_COLORS = 256  # In a palette.
 _FLAT_SHARE = 0.01
@@ -75,7 +79,7 @@ def load_frame(source: Any) -> Array:
     return pixels
 
 
-def count_colors(image: Image) -> tuple[Histogram, TableLayout]:
+def count_colors(image: Image) -> tuple[Histogram, ColorLayout]:
     """Count a picture's colors as a viewer shows them.
 
     Parameters
@@ -92,20 +96,20 @@ def count_colors(image: Image) -> tuple[Histogram, TableLayout]:
     return _count(pixels if image.alpha is None else np.dstack([pixels, image.alpha]), image.valid)
 
 
-def count_pixels(pixels: Array) -> tuple[Histogram, TableLayout]:
+def count_pixels(pixels: Array) -> tuple[Histogram, ColorLayout]:
     """As `count_colors`, for a frame."""
     return _count(pixels, pixels[..., 3] > 0 if pixels.shape[2] == 4 else None)
 
 
-def _count(pixels: Array, visible: Mask | None) -> tuple[Histogram, TableLayout]:
-    colors, layout = tabulate(pixels, visible)
+def _count(pixels: Array, visible: Mask | None) -> tuple[Histogram, ColorLayout]:
+    colors, layout = tabulate_in_budget(pixels, visible)
     if pixels.shape[2] < 3:
         colors = colors[:, [0, 0, *range(colors.shape[1])]]
-    transparent = layout.index.size - int(layout.counts.sum())
+    transparent = math.prod(layout.shape) - int(layout.counts.sum())
     colors = with_channels(colors, 4 if transparent or (colors[:, 3:] < 255).any() else 3)
     sample = layout.index[:: max(1, len(pixels) // _SAMPLED_ROWS)]
     edges = np.count_nonzero(sample[:, 1:] != sample[:, :-1]) * len(pixels) // len(sample)
-    flat, edge_density = _flat_rows(colors, layout), edges / layout.index.size
+    flat, edge_density = _flat_rows(colors, layout), edges / math.prod(layout.shape)
     return Histogram(colors, layout.counts, flat, transparent, int(edges), edge_density), layout
 
 
@@ -188,10 +192,10 @@ def _black_and_white(image: Image) -> tuple[float, float]:
     return image.value_range or (values.min().item(), values.max().item())
 
 
-def _flat_rows(colors: Array, layout: TableLayout) -> Array:
+def _flat_rows(colors: Array, layout: ColorLayout) -> Array:
     """Being common is not enough: a gray photo's levels are, and so are a gradient's bands."""
     index, counts = layout.index, layout.counts
-    common = np.flatnonzero(counts >= _FLAT_SHARE * index.size)
+    common = np.flatnonzero(counts >= _FLAT_SHARE * math.prod(index.shape))
     if min(index.shape) < 3 or not len(common):
         return common[:0]
     step = max(1, (len(index) - 2) // _SAMPLED_ROWS)

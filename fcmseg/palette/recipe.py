@@ -166,7 +166,7 @@ def as_animation(source: Any, format: Format | None) -> Animation | None:
 
 def reduce_colors(image: Image, plan: PalettePlan) -> Quantized:
     needed = memory.memory_to_quantize(
-        memory.extent_of_scene(Scene(image)), dithers=bool(plan.dither or plan.compact)
+        memory.extent_of_scene(Scene(image)), dithers=bool(plan.dither), compacts=bool(plan.compact)
     )
     memory.require_memory(needed)
     with memory.reserved(needed), expecting_pass(np.float32):

@@ -65,8 +65,9 @@ class _Costs:
 
     # Quantizing.
     color_match: int = 30  # For each distinct color: its entry and error. Twice with dithering.
-    entry: int = 2  # A pixel's palette entry, and its encoding.
-    error: int = 4  # A pixel's own error, after dithering.
+    entry: int = 1  # A pixel's palette entry.
+    compacting: int = 2
+    encoding: float = 2.5  # The entries, the lines of the PNG, and their compressed form.
 
 
 @dataclass(frozen=True)
@@ -186,12 +187,17 @@ def _for_brain(extent: Extent, maps: Collection[str]) -> int:
     return extent.nbytes + extent.elements * costs.scan + box * each + anatomy
 
 
-def memory_to_quantize(extent: Extent, *, dithers: bool) -> int:
-    """The least bytes in which a picture is quantized. Compacting counts as dithering."""
-    each = _COSTS.index + _COSTS.entry + _COSTS.error * dithers
-    each += extent.channels * (extent.dtype.itemsize > 1)  # Its copy in 8 bits.
-    by_color = _COSTS.color_match * (1 + dithers)
-    return extent.nbytes + extent.elements * each + extent.colors * by_color
+def memory_to_quantize(extent: Extent, *, dithers: bool, compacts: bool) -> int:
+    """The least bytes in which a picture is quantized and encoded."""
+    costs, elements = _COSTS, extent.elements
+    index = elements * costs.index
+    if not extent.has_alpha:
+        index = min(index, costs.lookup) + index * compacts
+    copies = extent.channels * (extent.dtype.itemsize > 1)  # In 8 bits, and with its opacity.
+    copies += (extent.channels + 1) * extent.has_alpha
+    matching = index + elements * (copies + costs.entry + costs.compacting * compacts)
+    matching += extent.colors * costs.color_match * (1 + (dithers or compacts))
+    return extent.nbytes + max(matching, math.ceil(elements * costs.encoding))
 
 
 def budget_lacking(needed: int) -> str | None:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import fcmseg
+from fcmseg.base.parallel import limits
 from fcmseg.features.distinct import tabulate
 from fcmseg.features.lookup import LookupLayout, tabulate_without_index
 from fcmseg.maps.layout import MaskLayout
@@ -35,7 +36,7 @@ def test_the_rows_of_a_mask_are_found_without_painting_them_all(order, share):
 
 @pytest.mark.parametrize("options", [{}, {"min_size": 9}, {"objects": 2}])
 def test_files_do_not_depend_on_the_layout(here, sample_photo, contents_of, monkeypatch, options):
-    monkeypatch.setattr("fcmseg.features.rows.FEWEST_ELEMENTS", 0)
+    monkeypatch.setattr("fcmseg.features.lookup._FEWEST_ELEMENTS", 0)
     photo, mask = sample_photo[:320, :420], np.arange(420) > np.arange(320)[:, None] + 200
     indexed, looked_up = (
         fcmseg.segment(photo, mask=mask, max_memory=budget, **options) for budget in ("1G", "1M")
@@ -46,3 +47,12 @@ def test_files_do_not_depend_on_the_layout(here, sample_photo, contents_of, monk
     assert contents_of(looked_up.save("a", maps="all")) == contents_of(
         indexed.save("b", maps="all")
     )
+
+
+@pytest.mark.parametrize("options", [{}, {"dither": 1}, {"compact": 1}])
+def test_nor_does_a_quantized_picture(sample_photo, monkeypatch, options):
+    monkeypatch.setattr("fcmseg.features.lookup._FEWEST_ELEMENTS", 0)
+    indexed = fcmseg.quantize(sample_photo[:300, :90], 16, **options)
+    with limits(max_memory=1):
+        looked_up = fcmseg.quantize(sample_photo[:300, :90], 16, **options)
+    assert np.array_equal(looked_up.indices, indexed.indices) and looked_up.psnr == indexed.psnr

@@ -12,7 +12,7 @@ from fcmseg.base.lazy import cached
 from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.features.distinct import tabulate
 from fcmseg.maps.layout import TableLayout
-from fcmseg.palette.histogram import Histogram, is_gray, with_channels
+from fcmseg.palette.histogram import ColorLayout, Histogram, is_gray, with_channels
 from fcmseg.palette.match import match_colors, psnr, shares_of, squared_errors
 from fcmseg.palette.opacity import TRANSPARENT, as_matched, with_transparent_entry
 from fcmseg.palette.plan import PalettePlan, choose_palette
@@ -87,15 +87,21 @@ class Remapper:
         figures = {"shares": shares, "psnr": psnr(error), "quality": quality}
         return result, {"palette": self.palette, **figures}
 
-    def remap_still(self, layout: TableLayout) -> tuple[Array, float]:
+    def remap_still(self, layout: ColorLayout) -> tuple[Array, float]:
         """The entries of the picture whose histogram this is, and their mean squared error."""
         if not (self._diffusion.strength or self.plan.compact):
-            return self._nearest(layout.index), self.error
+            return self._nearest(layout), self.error
         if self.plan.compact:
-            entries = self.compactor("png").compact(self.assign(layout.index))
+            rows = np.arange(1, layout.rows + 1, dtype=np.uint32)
+            index = layout.index if isinstance(layout, TableLayout) else layout.paint(rows)
+            entries = self.compactor("png").compact(self.assign(index))
         else:
             entries = self._ditherer.diffuse(layout.index)
-        summed = self.pixel_errors(layout.index, entries).sum(dtype=float)
+
+        def error_in(rows: slice) -> float:
+            return self.pixel_errors(layout.index[rows], entries[rows]).sum(dtype=float)
+
+        summed = sum(map_blocks(error_in, blocks(len(entries), _STRIP_ROWS)))
         return entries, float(summed / (layout.counts.sum() or 1))
 
     def color_index(self, pixels: Array) -> Array:
@@ -106,9 +112,9 @@ class Remapper:
 
     def assign(self, index: Array) -> IndexedPixels:
         """Give pixels their nearest or their dithered entries."""
-        dithers = self._diffusion.strength
-        entries = self._ditherer.diffuse(index) if dithers else self._nearest(index)
-        return IndexedPixels(index, entries, self._per_pixel(self._kinds[1:], index))
+        dithers, layout = self._diffusion.strength, TableLayout(index, self.histogram.counts)
+        entries = self._ditherer.diffuse(index) if dithers else self._nearest(layout)
+        return IndexedPixels(index, entries, layout.paint(self._kinds[1:]))
 
     def compactor(self, format: Format) -> Compactor:
         """The Lagrange multiplier follows the palette's own error."""
@@ -195,14 +201,11 @@ class Remapper:
     def _entries(self) -> Array:
         return self.labels.astype(np.uint8) ^ self.transparent_entry
 
-    def _nearest(self, index: Array) -> Array:
-        entries = self._per_pixel(self._entries, index)  # It paints 0 outside.
+    def _nearest(self, layout: ColorLayout) -> Array:
+        entries = layout.paint(self._entries)  # It paints 0 outside.
         return np.ascontiguousarray(
             entries ^ self.transparent_entry if self.transparent_entry else entries
         )
-
-    def _per_pixel(self, values: Array, index: Array) -> Array:
-        return TableLayout(index, self.histogram.counts).paint(values)
 
 
 def _keys_of(colors: Array) -> Array:
