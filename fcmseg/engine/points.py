@@ -26,7 +26,7 @@ _MIN_BLOCK_WORK = 1 << 22  # About 0.1 ms, so that handing a block to a thread p
 _MAX_BLOCK_VALUES = 1 << 21
 _ENOUGH_BLOCKS = 256
 _AMPLE_ROWS = 2048
-_CACHED_VALUES = 1 << 16
+_CACHED_VALUES = 1 << 17
 
 
 def _aligned(array: Array, dtype: Any) -> Array:

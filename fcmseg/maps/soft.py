@@ -26,7 +26,7 @@ class Soft:
 
     @property
     def blocks(self) -> list[slice]:
-        return blocks(self.layout.rows, max(_BLOCK_VALUES // self.c, 1024))
+        return blocks(self.layout.rows, max(_BLOCK_VALUES // self.c, 2048))
 
     def sweep(self, visit: Callable[[slice, Array], Record]) -> list[Record]:
         """Call `visit` with each block's rows and float32 soft values."""

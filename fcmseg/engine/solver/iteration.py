@@ -20,6 +20,7 @@ from fcmseg.engine.solver.updates import (
     with_parameters,
 )
 
+_PATIENCE = 3
 _MAX_ACCELERATED_VALUES = 1 << 19  # In all covariances, of which L-BFGS would hold 27 copies.
 
 
@@ -30,9 +31,8 @@ class Schedule:
     tol: float
     max_iter: int
     free: Array  # bool, one for each center
-    min_decrease: float = (
-        0.0  # Also stop where a step would lower the objective by a smaller share.
-    )
+    min_decrease: float = 0.0  # Also stop once a pass lowers the objective by less than this share.
+    has_settled: bool = False  # The start is past any slow drift, so one small step is a stall.
 
 
 def solve(
@@ -66,23 +66,19 @@ def solve(
     relocates = has_tol and clusters.traits.is_plain and clusters.m <= 2
     lbfgs, steps = LBFGS(), list(history)
     converged, last = False, len(steps) >= schedule.max_iter
-    bounds, may_stall = Bounds(), schedule.min_decrease > 0
+    bounds, costs = Bounds(), schedule.has_settled
     if covariance_values:
         clusters = replace(clusters)  # The caller's start need not keep the factors.
-    sums = sufficient_statistics(points, clusters, costs=last or may_stall, bounds=bounds)
+    sums = sufficient_statistics(points, clusters, costs=last or costs, bounds=bounds)
 
     while not last:
         update, move, empty = alternating_update(
             clusters, sums, schedule.free, points, gradient=accelerates
         )
-        if (
-            may_stall
-            and empty < 0
-            and _decrease(update) < schedule.min_decrease * sums[0, OBJECTIVE]
-        ):
-            converged = True
-            steps = steps or [Iteration(clusters.centers, float(sums[0, OBJECTIVE]))]
-            break
+        if schedule.has_settled and steps and empty < 0:
+            decrease = -np.einsum("jk,jk", update[STEP], update[GRADIENT])  # Known without a pass.
+            if converged := decrease < schedule.min_decrease * sums[0, OBJECTIVE]:
+                break
         if empty >= 0 and relocates and (point := _farthest_point(points, clusters)) is not None:
             update[STEP, empty], move = point - update[POSITION, empty], math.inf
             lbfgs.reset()
@@ -94,16 +90,16 @@ def solve(
                 guard_covariances(update, plain_step, points)
         else:
             lbfgs.reset()
-        converged = move <= tolerance
+        converged = move <= tolerance or _has_stalled(steps, schedule.min_decrease)
         last = (converged and has_tol) or len(steps) + 1 >= schedule.max_iter
         trial = with_parameters(clusters, update[POSITION] + update[STEP], points)
         del update  # This and the old sums are as large as all covariances: free them for the pass.
         if not lbfgs.is_accelerating:
             del sums
             clusters = trial
-            sums = sufficient_statistics(points, clusters, costs=last or may_stall, bounds=bounds)
+            sums = sufficient_statistics(points, clusters, costs=last or costs, bounds=bounds)
         elif (
-            better := _unless_uphill(points, trial, sums[0, OBJECTIVE], last or may_stall)
+            better := _unless_uphill(points, trial, sums[0, OBJECTIVE], last or costs)
         ) is not None:
             clusters, sums = trial, better
         else:
@@ -132,9 +128,12 @@ def _unless_uphill(points: Points, trial: Clusters, objective: float, costs: boo
     return sums if sums[0, OBJECTIVE] - objective <= 8 * points.epsilon * abs(objective) else None
 
 
-def _decrease(update: Array) -> float:
-    """What moving the centers gains under fixed memberships. It is known without another pass."""
-    return -float(np.einsum("jk,jk", update[STEP], update[GRADIENT]))
+def _has_stalled(steps: list[Iteration], min_decrease: float) -> bool:
+    """Judged over a few passes, since one whose step was rejected gains nothing."""
+    if len(steps) <= _PATIENCE or not min_decrease:
+        return False
+    before, now = steps[-1 - _PATIENCE].objective, steps[-1].objective
+    return before - now < _PATIENCE * min_decrease * now
 
 
 def _farthest_point(points: Points, clusters: Clusters) -> Array | None:

@@ -70,7 +70,8 @@ class SketchedSearch:
         return self.search.rough_fit(m)
 
     def fit(self, method: MethodName, m: float) -> Model:
-        return solve(self.points, self._lifted(self.search.fit(method, m)), self.schedule)
+        start = self._lifted(self.search.fit(method, m))
+        return solve(self.points, start, replace(self.schedule, has_settled=True))
 
     def _lifted(self, fit: Model) -> Clusters:
         """The sketch's centers along the axes, and their members' means across them."""
