@@ -19,7 +19,11 @@ class _Library(JITCodeLibrary):
         return not any(own.name.startswith("_ZN7cpython") for own in self._final_module.functions)
 
     def add_llvm_module(self, module: Any) -> None:
-        self._final_module.link_in(module)  # The passes over the whole module optimize it anyway.
+        """Passes over single functions pay only where they remove reference counting."""
+        if any(own.name == "NRT_incref" for own in module.functions):
+            super().add_llvm_module(module)
+        else:
+            self._final_module.link_in(module)
 
     def _optimize_final_module(self) -> None:
         if not self._is_routine:
