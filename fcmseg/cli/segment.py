@@ -232,9 +232,11 @@ def run_tasks(
         failed = outcome.status == "failed"
         if failed:
             messages[outcome.task] = outcome.message
+        if failed and len(tasks) == 1:
+            return
         if anonymous and (failed or console.as_json):
             console.say(f"{outcome.path} -> {outcome.task.folder if failed else outcome.output}/")
-        elif outcome.status == "done" or (len(tasks) == 1 and not failed):
+        elif outcome.status == "done" or len(tasks) == 1:
             console.show(class_table(outcome))
         elif anonymous:
             console.show(f"{outcome.path} -> {outcome.output}/")

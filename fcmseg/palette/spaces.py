@@ -7,6 +7,7 @@ import numpy as np
 
 from fcmseg.base.image import Array
 from fcmseg.base.jit import kernel
+from fcmseg.base.parallel import blocks
 from fcmseg.features.cielab import lab_to_srgb, srgb_to_lab
 
 Space = Literal["balanced", "rgb", "lab"]
@@ -27,16 +28,22 @@ _MID_GRAY = np.array([50, 0, 0], np.float32)
 
 # Over mid-gray, plus this much for opacity, the error is the mean of those over black and white.
 _BACKDROP = np.full((1, 3), 128, np.uint8)
+_BLOCK = 1 << 16
 _OPACITY_SCALE = _BLACK_TO_WHITE / 2
 
 
 def to_points(colors: Array, space: Space) -> Array:
     """Place uint8 RGB or RGBA colors, one a row, in a space; float32."""
-    points = _forward(colors[:, :3], space)
     if colors.shape[1] == 3:
-        return points
-    opacity = colors[:, 3:] / np.float32(255)
-    return np.hstack([(points - _forward(_BACKDROP, space)) * opacity, opacity * _OPACITY_SCALE])
+        return _forward(colors, space)
+    points = np.empty(colors.shape, np.float32)
+    for rows in blocks(len(colors), _BLOCK):
+        opacity = colors[rows, 3:] / np.float32(255)
+        points[rows, :3] = (
+            _forward(colors[rows, :3], space) - _forward(_BACKDROP, space)
+        ) * opacity
+        points[rows, 3:] = opacity * _OPACITY_SCALE
+    return points
 
 
 def to_colors(points: Array, space: Space) -> Array:

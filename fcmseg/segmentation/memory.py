@@ -48,7 +48,7 @@ class _Costs:
     class_rows: int = 8  # Beside those: the signal and the soft values of the objects' class.
     stroke_class: int = 2  # For each class: the pixel classifier's probability.
     color: int = 10  # For each distinct color: its count and its ranking.
-    color_sieve: int = 36  # The same, for the rows that `min_size` splits.
+    color_sieve: int = 24  # The same, for the rows that `min_size` splits.
 
     # What one step holds while it runs.
     byte_map: int = 2  # A map of bytes and its encoding.
@@ -64,7 +64,7 @@ class _Costs:
     objects: int = 4  # Their numbers, beside each map.
 
     # Quantizing.
-    color_match: int = 30  # For each distinct color: its entry and error. Twice with dithering.
+    color_match: int = 36  # For each distinct color. Dithering doubles it, compacting triples it.
     entry: int = 1  # A pixel's palette entry.
     compacting: int = 2
     encoding: float = 2.5  # The entries, the lines of the PNG, and their compressed form.
@@ -144,7 +144,7 @@ def memory_needed(
         soft = costs.stroke_class * (extent.classes or classes_wanted(options)) if by_pixels else 0
         held = elements * (costs.rows + soft + costs.class_rows * bool(options.objects))
     elif by_values:
-        held = min(held, costs.lookup) if width < 4 and not options.min_size else held
+        held = (min(held, costs.lookup) + held * bool(options.min_size)) if width < 4 else held
         held += extent.colors * (costs.color + costs.color_sieve * bool(options.min_size))
     copies = bool(is_cleaned) + bool(
         options.smooth and options.bias and "texture" in options.weights
@@ -173,7 +173,7 @@ def _largest_step(extent: Extent, options: Options, maps: set[str], in_table: bo
         costs.field * bool(options.bias and saves("bias")),
         (costs.field + costs.corrected * extent.channels)
         * bool(options.bias and saves("corrected")),
-        (costs.sieve - costs.index * in_table) * bool(options.min_size),  # The index comes after.
+        costs.sieve * bool(options.min_size and not in_table),  # Or else less than its new index.
         costs.outlines * ("outlines" in maps),
     )
 
@@ -196,7 +196,7 @@ def memory_to_quantize(extent: Extent, *, dithers: bool, compacts: bool) -> int:
     copies = extent.channels * (extent.dtype.itemsize > 1)  # In 8 bits, and with its opacity.
     copies += (extent.channels + 1) * extent.has_alpha
     matching = index + elements * (copies + costs.entry + costs.compacting * compacts)
-    matching += extent.colors * costs.color_match * (1 + (dithers or compacts))
+    matching += extent.colors * costs.color_match * (1 + dithers + 2 * compacts)
     return extent.nbytes + max(matching, math.ceil(elements * costs.encoding))
 
 

@@ -13,7 +13,7 @@ from fcmseg.maps.tiling import Region, regions, split_chunk
 from fcmseg.spatial.components import sieve
 
 _LEAD = np.float32(1 / 1024)  # Given to the absorbing class, so that no tie can undo it.
-_BLOCK = 1 << 20
+_BLOCK = 1 << 18
 
 
 def sieved_rows(
@@ -26,7 +26,7 @@ def sieved_rows(
 
     # A distinct value gets a further row, after its own, for each other label that it now has.
     assert layout.counts is not None
-    base, own = int(labels.max()) + 1, np.arange(layout.rows)
+    base, own = int(labels.max()) + 1, np.arange(layout.rows, dtype=np.uint32)
     parts = list(regions(layout.shape, split_chunk(layout.shape, layout.shape, _BLOCK)))
 
     def moves_in(part: Region) -> tuple[Array, Mask, Array]:
@@ -38,14 +38,13 @@ def sieved_rows(
     by_part = map_blocks(lambda part: np.unique(moves_in(part)[2], return_counts=True), parts)
     keys, moved = map(np.concatenate, zip(*by_part, strict=True))
     keys, key_of_entry = np.unique(keys, return_inverse=True)
+    del by_part
     parents, moved = keys // base, np.bincount(key_of_entry, moved, len(keys))
     source = np.insert(own, parents + 1, parents)
-    stayed = layout.counts - np.bincount(parents, moved, layout.rows)
-    counts = np.insert(stayed, parents + 1, moved)
-    numbers = np.append(
-        0, own + 1 + np.bincount(parents + 1, minlength=layout.rows)[: len(own)].cumsum()
-    )
-    further, renumbered = parents + np.arange(len(keys)) + 2, np.empty_like(after, np.uint32)
+    counts = np.insert(layout.counts - np.bincount(parents, moved, len(own)), parents + 1, moved)
+    further = parents + np.arange(len(keys)) + 2
+    numbers = np.delete(np.arange(len(source) + 1, dtype=np.uint32), further)
+    renumbered = np.empty_like(after, np.uint32)
 
     def renumber(part: Region) -> None:
         index, is_moved, wanted = moves_in(part)

@@ -30,7 +30,7 @@ from fcmseg.palette.spaces import Space, to_points
 
 Result = TypeVar("Result")
 
-_STRIP_ROWS = 256
+_STRIP_ROWS, _SUMMED_ROWS = 128, 512
 _MAX_SPACING, _PHOTO_EDGE_DENSITY = 12.0**2, 0.4
 
 
@@ -97,11 +97,9 @@ class Remapper:
             entries = self.compactor("png").compact(self.assign(index))
         else:
             entries = self._ditherer.diffuse(layout.index)
-
-        def error_in(rows: slice) -> float:
-            return self.pixel_errors(layout.index[rows], entries[rows]).sum(dtype=float)
-
-        summed = sum(map_blocks(error_in, blocks(len(entries), _STRIP_ROWS)))
+        summed = 0.0
+        for rows in blocks(len(entries), _SUMMED_ROWS):
+            summed += self.pixel_errors(layout.index[rows], entries[rows]).sum(dtype=float)
         return entries, float(summed / (layout.counts.sum() or 1))
 
     def color_index(self, pixels: Array) -> Array:
