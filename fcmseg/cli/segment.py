@@ -267,7 +267,8 @@ def class_table(outcome: "Outcome") -> str:
     if objects := summary.get("objects"):
         line = f"  objects of class {objects['name']}: {objects['count']:,}"
         if "signal" in objects:
-            line += f", about {objects['diameter']:.3g} {objects['unit']} wide"
+            unit = {"pixel": "pixels", "n/a": "units"}.get(objects["unit"], objects["unit"])
+            line += f", about {objects['diameter']:.3g} {unit} wide"
             line += f", by the signal {objects['signal']}"
         lines.append(line)
     return "\n".join(lines)

@@ -7,6 +7,7 @@ import numpy as np
 
 from fcmseg.base.image import Array
 from fcmseg.base.parallel import map_blocks
+from fcmseg.base.settings.presets import PRESETS
 from fcmseg.base.summary import Summary
 from fcmseg.engine.clusters import entropy_of, normalize_typicalities
 from fcmseg.maps.soft import as_bytes
@@ -113,10 +114,10 @@ def preview(out: Output) -> None:
 
 def encode_overview(assignment: Assignment, summary: Summary) -> bytes:
     image = assignment.image
-    # Classes of different texture or place, or of several prototypes, may share their mean color.
-    own = image.kind == "picture" and not (
-        assignment.model.space.mixture or assignment.model.prototypes
-    )
+    # Classes that are told apart by more than color may share their mean color.
+    model = assignment.model
+    is_spatial = model.space.mixture or model.prototypes or PRESETS[model.preset].finds_objects
+    own = image.kind == "picture" and not is_spatial
     colors = _class_colors(assignment) if own else label_colors(assignment.model.class_names)
     evened = assignment.extras.get("corrected") if image.kind == "scan" else None
     further = evened, assignment.objects.map if assignment.objects else None

@@ -75,7 +75,9 @@ def _outliers(column: dict[str, Figure], limit: float) -> Iterator[tuple[str, Re
 
 
 def _categorical(entry: Entry) -> dict[str, str]:
-    return {key: value for key, value in entry.quality.items() if isinstance(value, str)}
+    """Without the objects' signal, which is among the settings."""
+    words = {key: value for key, value in entry.quality.items() if isinstance(value, str)}
+    return {key: value for key, value in words.items() if key != "objects_signal"}
 
 
 def _minorities(
