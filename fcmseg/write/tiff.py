@@ -1,6 +1,8 @@
 """Maps as TIFF, in their input's dialect and with its spacing or georeferencing."""
 
+import math
 import uuid
+from collections.abc import Iterator
 from os import PathLike
 from typing import IO, Any
 
@@ -10,10 +12,11 @@ import xxhash
 
 from fcmseg.base.geometry import TiffGeometry
 from fcmseg.base.image import Array, Image, Mask
-from fcmseg.base.parallel import thread_count
+from fcmseg.base.parallel import blocks, map_blocks
+from fcmseg.write.deflate import deflate_quickly
 
 _CLASSIC_LIMIT = 2**32 - 2**25  # Bytes that 32-bit offsets reach, less room for the tags.
-_BUFFER_BYTES = 1 << 24  # Of strips that are compressed at a time.
+_STRIP_BYTES, _STRIPS_AT_ONCE, _LEAST_SIDE = 1 << 18, 64, 16
 _NODATA_TAG, _MASK_PAGE = 42113, 4
 _IN_A_CENTIMETER: dict[str | None, float] = {"µm": 1e4, "mm": 10}
 _TAG_TYPES = {int: "H", float: "d"}
@@ -71,9 +74,7 @@ def write_tiff(path: str | PathLike[str] | IO[bytes], values: Array, image: Imag
         path, bigtiff=is_big, imagej=dialect == "imagej", ome=dialect == "ome"
     ) as file:
         file.write(
-            values,
-            maxworkers=thread_count(),
-            buffersize=_BUFFER_BYTES,
+            **_encoded(values, axes),
             software="fcmseg",
             extratags=geo_tags(image, nodata),
             **packing,
@@ -81,6 +82,24 @@ def write_tiff(path: str | PathLike[str] | IO[bytes], values: Array, image: Imag
         )
         if shown is not None:
             file.write(shown, photometric="mask", subfiletype=_MASK_PAGE, **packing)
+
+
+def _encoded(values: Array, axes: str) -> dict[str, Any]:
+    """The values as tifffile takes them. ISA-L deflates large pages several times as fast."""
+    depth = 2 + axes.endswith("S")
+    page = values.shape[-depth:]
+    if len(page) < depth or min(page[:2]) < _LEAST_SIDE:  # tifffile reshapes pages of few columns.
+        return {"data": values}
+    rows = min(max(_STRIP_BYTES // (math.prod(page[1:]) * values.itemsize), 1), page[0])
+    strips = [
+        (*at, cut) for at in np.ndindex(values.shape[:-depth]) for cut in blocks(page[0], rows)
+    ]
+
+    def deflated() -> Iterator[bytes]:
+        for some in blocks(len(strips), _STRIPS_AT_ONCE):
+            yield from map_blocks(lambda at: deflate_quickly(values[at].copy("C")), strips[some])
+
+    return {"data": deflated(), "shape": values.shape, "dtype": values.dtype, "rowsperstrip": rows}
 
 
 def tiff_geometry(image: Image) -> TiffGeometry:

@@ -288,3 +288,15 @@ def test_a_mask_of_another_place_is_refused(tmp_path):
     elsewhere = Affine(10, 0, 500010, 0, -20, 4100000)
     with pytest.raises(InputError, match=r"500010.*500000"):
         load_mask(scene(tmp_path / "c.tif", STACK[0, 0, :1], transform=elsewhere), image)
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels"), [((37, 50), 0), ((3, 37, 50), 0), ((2, 37, 50), 3), ((37, 1), 0)]
+)
+def test_strips_of_any_layout_come_back(here, monkeypatch, shape, channels):
+    monkeypatch.setattr("fcmseg.write.tiff._STRIP_BYTES", 1000)
+    monkeypatch.setattr("fcmseg.write.tiff._STRIPS_AT_ONCE", 3)
+    values = np.random.default_rng(0).random((*shape, channels or 1), np.float32).copy("F")
+    write_tiff("x.tif", values, load_image(values, channel_axis=-1))
+    expected = np.moveaxis(values, -1, -3) if channels else values[..., 0]
+    assert np.array_equal(tifffile.imread("x.tif"), expected)
