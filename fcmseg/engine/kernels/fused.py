@@ -382,7 +382,8 @@ def run_pass(kind: str, X: Array, weights: Array, plan: Plan, out: Array, offset
         times the offset from the center) and, with `whitening`, the scatter matrix. STEP
         leaves the costs out.
     """
-    layout = _layout(kind, plan.task, len(X), X.shape[1], len(plan.centers), X.itemsize)
+    n = min(len(X), _TILE_VECTORS[0] * REGISTER_BYTES)  # All long blocks share a layout.
+    layout = _layout(kind, plan.task, n, X.shape[1], len(plan.centers), X.itemsize)
     size, by_feature, tile, rows, moments, shape = layout
     sums = np.zeros(shape)
     scratch = np.zeros(tile, X.dtype), np.zeros(rows, X.dtype), np.zeros(moments)
