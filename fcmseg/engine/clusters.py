@@ -15,7 +15,22 @@ from fcmseg.base.jit import ahead
 from fcmseg.base.lazy import cached
 from fcmseg.base.parallel import map_blocks
 from fcmseg.base.settings.methods import METHODS, Method, MethodName
-from fcmseg.engine.kernels import fused as kernel
+from fcmseg.engine.kernels.fused import run_pass
+from fcmseg.engine.kernels.plan import (
+    COST,
+    DISTANCES,
+    FUZZY,
+    GAUSSIAN,
+    HARD,
+    LABELS,
+    OBJECTIVE,
+    POSSIBILISTIC,
+    SOFT,
+    STEP,
+    SUMS,
+    TWO_NEAREST,
+    Plan,
+)
 from fcmseg.engine.points import Block, RowPoints, as_matrix, in_order
 from fcmseg.engine.survey import Frame, refuse_non_finite
 
@@ -91,22 +106,22 @@ class Clusters:
 
         Rows sum to one, except under "pcm", where they are typicalities.
         """
-        return self._assign(X, kernel.SOFT, self.c).T
+        return self._assign(X, SOFT, self.c).T
 
     def distances(self, X: ArrayLike) -> Array:
         """Return the distance from each row of X to each center, shape (n, c).
 
         Euclidean, except under "gk" and "gmm", where each cluster has its own norm.
         """
-        return self._assign(X, kernel.DISTANCES, self.c).T
+        return self._assign(X, DISTANCES, self.c).T
 
     def predict(self, X: ArrayLike) -> Array:
         """Return the cluster, from 0, in which each row of X has its largest membership."""
-        return self._assign(X, kernel.LABELS, 1)[0].astype(np.intp)
+        return self._assign(X, LABELS, 1)[0].astype(np.intp)
 
     def entropy(self, X: ArrayLike) -> Array:
         """Return the entropy of each row's memberships in nats: 0 if crisp, ln c if all equal."""
-        return entropy_of(normalize_typicalities(self._assign(X, kernel.SOFT, self.c)))
+        return entropy_of(normalize_typicalities(self._assign(X, SOFT, self.c)))
 
     def outliers(self, X: ArrayLike) -> Array:
         """Return which rows of X lie more than three cluster radii from every center."""
@@ -122,16 +137,16 @@ class Clusters:
 
     def sums_pass(self, frame: Frame, *, costs: bool = False) -> Callable[[Block], Array]:
         """Return the pass that turns a block into its sufficient statistics, which add up."""
-        run = self._bind_pass(frame, kernel.SUMS if costs else kernel.STEP)
+        run = self._bind_pass(frame, SUMS if costs else STEP)
         squared_unit = self._distance_unit(frame) ** 2
 
         def sums(block: Block) -> Array:
             record = run(block, None)
             if self.traits.is_mixture:
                 return record
-            record[0, kernel.OBJECTIVE] *= squared_unit
+            record[0, OBJECTIVE] *= squared_unit
             if costs:
-                record[:, kernel.COST] *= squared_unit
+                record[:, COST] *= squared_unit
             return record
 
         return sums
@@ -142,7 +157,7 @@ class Clusters:
         Distances are squared, and in the units of `frame`.
         """
         run, fits = self._bind_pass(frame, task), _fits_float32(frame)
-        height = {kernel.LABELS: 1, kernel.TWO_NEAREST: 3}.get(task, self.c)
+        height = {LABELS: 1, TWO_NEAREST: 3}.get(task, self.c)
 
         def values(block: Block) -> Array:
             out = np.empty((height, len(block.X)), block.X.dtype if fits else np.float64)
@@ -169,28 +184,28 @@ class Clusters:
 
     def _bind_pass(self, frame: Frame, task: int) -> Callable[[Block, Array | None], Array]:
         rule, whitening, constants = self._rule(frame.scale)
-        needs_float64 = task in (kernel.STEP, kernel.SUMS) and self.is_ill_conditioned
+        needs_float64 = task in (STEP, SUMS) and self.is_ill_conditioned
         needs_float64 |= not _fits_float32(frame)
         kind = "mahalanobis" if len(whitening) else "possibilistic" if len(constants) else "plain"
         if self.is_wide:
             kind, frame = "wide", self._among_centers(frame)
         ahead.wait()
-        plan = kernel.Plan(*frame, self.centers, whitening, constants, rule, float(self.m), task)
+        plan = Plan(*frame, self.centers, whitening, constants, rule, float(self.m), task)
 
         def run(block: Block, out: Array | None) -> Array:
             if needs_float64:
                 block = Block.of(*block, np.float64)
             out = _NO_OUTPUT[block.X.dtype] if out is None else out
-            return kernel.run_pass(kind, block.X, block.weights, plan, out, block.start)
+            return run_pass(kind, block.X, block.weights, plan, out, block.start)
 
         return run
 
     def _rule(self, scale: float) -> tuple[int, Array, Array]:
         """The kernel's membership rule, whitening and constants, for data times `scale`."""
-        rule = kernel.HARD if self.m == 1 else kernel.FUZZY
+        rule = HARD if self.m == 1 else FUZZY
         if self.traits.gives_typicalities:
             assert self.spreads is not None
-            return kernel.POSSIBILISTIC, _NO_WHITENING, self.spreads * scale**2
+            return POSSIBILISTIC, _NO_WHITENING, self.spreads * scale**2
         if self.covariances is None:
             return rule, _NO_WHITENING, _NO_CONSTANTS
         d = self.centers.shape[1]
@@ -198,7 +213,7 @@ class Clusters:
         if self.priors is None:
             return rule, whitening * np.exp(log_volumes / d)[:, None, None], _NO_CONSTANTS
         constants = 2 * (log_volumes - np.log(self.priors)) + d * math.log(2 * math.pi)
-        return kernel.GAUSSIAN, whitening / scale, constants
+        return GAUSSIAN, whitening / scale, constants
 
     def _assign(self, X: ArrayLike, task: int, height: int) -> Array:
         points = RowPoints.over(as_matrix(in_order(X, self.columns)), clusters=self.c)
@@ -219,7 +234,7 @@ class Clusters:
                 result = out[:, rows]
             else:
                 result = self.pointwise_pass(frame, task)(Block.of(*block, np.float64))
-            if task == kernel.DISTANCES:
+            if task == DISTANCES:
                 np.multiply(np.sqrt(result, out=result), np.float64(unit), out=out[:, rows])
             elif result.base is not out:
                 out[:, rows] = result

@@ -7,7 +7,8 @@ from numpy.typing import DTypeLike
 
 from fcmseg.base.jit.ahead import compiled_ahead
 from fcmseg.engine.clusters import Clusters
-from fcmseg.engine.kernels.fused import PASSES, SHIFT
+from fcmseg.engine.kernels.fused import PASSES
+from fcmseg.engine.kernels.plan import SHIFT
 from fcmseg.engine.solver.lbfgs import LBFGS
 from fcmseg.engine.solver.updates import center_update
 

@@ -17,7 +17,7 @@ from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array
 from fcmseg.base.parallel import blocks, limits, map_blocks
 from fcmseg.engine.clusters import Clusters
-from fcmseg.engine.kernels.fused import DISTANCES, SOFT
+from fcmseg.engine.kernels.plan import DISTANCES, SOFT
 from fcmseg.engine.points import Block, Points, RowPoints, as_matrix, as_points
 
 Index = float | None  # None where it is undefined.

@@ -25,7 +25,7 @@ from fcmseg.base.lazy import cached
 from fcmseg.base.parallel import limits
 from fcmseg.engine.arguments import check_model
 from fcmseg.engine.clusters import Clusters, entropy_of, normalize_typicalities, squared_distances
-from fcmseg.engine.kernels.fused import DISTANCES, LABELS, MASS, OBJECTIVE, SOFT
+from fcmseg.engine.kernels.plan import DISTANCES, LABELS, MASS, OBJECTIVE, SOFT
 from fcmseg.engine.points import Block, Points, as_points, in_order
 from fcmseg.engine.silhouette import Index, mean_silhouettes
 from fcmseg.engine.solver.updates import sufficient_statistics

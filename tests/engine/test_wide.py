@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fcmseg.base.parallel import limits
 from fcmseg.engine.clusters import Clusters
 from fcmseg.engine.fit import cluster
-from fcmseg.engine.kernels.fused import COST, MASS, OBJECTIVE, SHIFT
+from fcmseg.engine.kernels.plan import COST, MASS, OBJECTIVE, SHIFT
 from fcmseg.engine.points import as_points
 from fcmseg.engine.solver import hamerly
 from fcmseg.engine.solver.updates import sufficient_statistics

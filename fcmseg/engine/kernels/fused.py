@@ -7,16 +7,27 @@ tiles sums are float64. The n×c memberships are never stored.
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from fcmseg.base.image import Array
 from fcmseg.base.jit import lean_kernel, lean_routine
 from fcmseg.engine.kernels.distances import euclidean, load_tile, mahalanobis
+from fcmseg.engine.kernels.plan import (
+    COST,
+    DISTANCES,
+    FUZZY,
+    HARD,
+    LABELS,
+    MASS,
+    OBJECTIVE,
+    POSSIBILISTIC,
+    SHIFT,
+    SOFT,
+    SUMS,
+    Plan,
+)
 from fcmseg.engine.kernels.products import (
-    GROUP,
     add_moments,
     distances_by_products,
     shift_and_scale_rows,
@@ -35,58 +46,19 @@ from fcmseg.engine.kernels.rules import (
     possibilistic_rule,
 )
 from fcmseg.engine.kernels.simd import (
-    CACHE_LINE,
-    REGISTER_BYTES,
-    WIDE,
-    add_totals,
     aligned_rows,
     element,
     lanes,
     load,
     store,
-    total,
     wide_lanes,
     wide_load,
     zeros,
 )
+from fcmseg.engine.kernels.sums import add_costs, add_products, multiply_rows, offsets_from
+from fcmseg.engine.kernels.workspace import MAX_TILE, SPARE_ROWS, workspace_for
 
-HARD, FUZZY, POSSIBILISTIC, GAUSSIAN = range(4)  # The membership rule.
-STEP, SUMS, SOFT, DISTANCES, LABELS, TWO_NEAREST = range(6)  # What a pass is asked for.
-OBJECTIVE, MASS, COST, SHIFT = range(4)  # Columns of the sums. The scatter follows the shift.
-_CACHE_BYTES = 30_000  # What a tile can count on of the nearest cache.
-_TILE_VECTORS = 64, 32, 16  # The longest tile that fits there is taken, or else the middle one.
-_MIN_TILE = 128  # Points.
-_SPARE_ROWS = 4  # After the features: the normalizers, and the rest of a group of rows.
 _UNDERFLOW_BITS = 40  # u^m falls to c^-m. Below 2^-40, it is taken relative to that.
-
-
-class Plan(NamedTuple):
-    """What every block of a pass shares.
-
-    Attributes
-    ----------
-    origin, scale, weight_scale
-        The pass works on `(X - origin) * scale`, with `weights * weight_scale`. The objective,
-        costs and distances that come back are those of the scaled data.
-    centers
-        Shape (c, d), in the units of X.
-    whitening
-        Lower triangular, shape (c, d, d), for Mahalanobis distances of scaled data; or empty.
-    constants
-        For scaled data: eta under POSSIBILISTIC, the deviance's constant part under GAUSSIAN.
-    rule, m, task
-        The membership rule, the fuzzifier, and what the pass is asked for.
-    """
-
-    origin: Array
-    scale: float
-    weight_scale: float
-    centers: Array
-    whitening: Array
-    constants: Array
-    rule: int
-    m: float
-    task: int
 
 
 @lean_routine
@@ -96,61 +68,6 @@ def _apply_constants(squared: Array, constants: Array, rule: int, count: int) ->
         factor, constant = (1 / constants[j], 0.0) if rule == POSSIBILISTIC else (1.0, constants[j])
         for i in range(0, count, wide_lanes(squared)):
             store(squared, j, i, wide_load(squared, j, i) * factor + constant)
-
-
-@lean_routine
-def _multiply_rows(rows: Array, factors: Array, factor_row: int, count: int) -> None:
-    for i in range(0, count, wide_lanes(rows)):
-        factor = wide_load(factors, factor_row, i)
-        for row in range(len(rows)):
-            store(rows, row, i, wide_load(rows, row, i) * factor)
-
-
-@lean_routine
-def _add_costs(
-    squared: Array, unnormalized: Array, count: int, per_point: Array, sums: Array
-) -> None:
-    for j in range(len(unnormalized)):
-        cost = zeros(per_point)
-        for i in range(0, count, lanes(per_point)):
-            cost += load(unnormalized, j, i) * load(per_point, NORMALIZER, i) * load(squared, j, i)
-        sums[j, COST] += total(cost)
-
-
-@lean_routine
-def _add_products(left: Array, right: Array, count: int, out: Array) -> None:
-    """out += left @ right.T, three rows by four: twelve sums fill AVX2's registers.
-
-    Both are read, and `out` is written, up to the end of their last group of rows.
-    """
-    for k in range(0, len(right), 4):
-        for j in range(0, len(left), 3):
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = zeros(left)
-            for i in range(0, count, lanes(left)):
-                a, b, c = load(left, j, i), load(left, j + 1, i), load(left, j + 2, i)
-                x = load(right, k, i)
-                a0, b0, c0 = a0 + a * x, b0 + b * x, c0 + c * x
-                x = load(right, k + 1, i)
-                a1, b1, c1 = a1 + a * x, b1 + b * x, c1 + c * x
-                x = load(right, k + 2, i)
-                a2, b2, c2 = a2 + a * x, b2 + b * x, c2 + c * x
-                x = load(right, k + 3, i)
-                a3, b3, c3 = a3 + a * x, b3 + b * x, c3 + c * x
-            add_totals(out, j, k, (a0, a1, a2, a3))
-            add_totals(out, j + 1, k, (b0, b1, b2, b3))
-            add_totals(out, j + 2, k, (c0, c1, c2, c3))
-
-
-@lean_routine
-def _offsets_from(
-    x: Array, center: Array, d: int, count: int, offsets: Array, weighted: Array, normalizer: Array
-) -> None:
-    """Offsets from a center, whose products make its scatter without cancellation."""
-    for k in range(d):
-        for i in range(0, count, wide_lanes(x)):
-            offset = wide_load(x, k, i) - center[k]
-            store(offsets, k, i, offset)
-            store(weighted, k, i, offset * wide_load(normalizer, 0, i))
 
 
 @lean_routine
@@ -187,13 +104,11 @@ def _specialize(name: str) -> Callable[..., None]:
         sums: Array,
     ) -> None:
         n, d = X.shape
-        c, padded = len(raw_centers), d + _SPARE_ROWS
+        c, padded = len(raw_centers), d + SPARE_ROWS
         typical_u = 1 / c if rule == FUZZY and (m - 1) * math.log2(c) > _UNDERFLOW_BITS else 1.0
 
-        per_point, normalizer = (
-            aligned_rows(tile, 0, PER_POINT_ROWS),
-            aligned_rows(tile, NORMALIZER, 1),
-        )
+        per_point = aligned_rows(tile, 0, PER_POINT_ROWS)
+        normalizer = aligned_rows(tile, NORMALIZER, 1)
         squared = aligned_rows(tile, PER_POINT_ROWS, c)
         # Only costs need both, and a smaller tile stays in cache.
         first_free = PER_POINT_ROWS + (2 * c if task == SUMS else c)
@@ -211,9 +126,7 @@ def _specialize(name: str) -> Callable[..., None]:
             scatter = moments[len(moments) - c * padded :]
         if wide:
             no_origin, points = aligned_rows(rows, c + 1, 1), aligned_rows(rows, c + 2, size + 3)
-            lengths = aligned_rows(tile, first_free + padded, (c - 1) // tile.shape[1] + 1).reshape(
-                -1
-            )
+            lengths = aligned_rows(tile, first_free + padded, c // size + 1).reshape(-1)
             squared_lengths(centers, lengths)
 
         objective = 0.0
@@ -268,28 +181,28 @@ def _specialize(name: str) -> Callable[..., None]:
             elif has_covariances:
                 objective += gaussian_rule(squared, count, per_point, unnormalized)
             if task == SOFT:
-                _multiply_rows(unnormalized, per_point, NORMALIZER, count)
+                multiply_rows(unnormalized, per_point, NORMALIZER, count)
                 _copy_out(unnormalized, count, out, offset + start)
                 continue
 
-            _multiply_rows(normalizer, per_point, WEIGHT, count)
+            multiply_rows(normalizer, per_point, WEIGHT, count)
             if task == SUMS:
-                _add_costs(squared, unnormalized, count, per_point, sums)
+                add_costs(squared, unnormalized, count, per_point, sums)
             if has_covariances:
                 for j in range(c):
-                    _offsets_from(x, centers[j], d, count, offsets, weighted, normalizer)
-                    _multiply_rows(weighted, unnormalized, j, count)
-                    _add_products(weighted, offsets, count, scatter[j * padded :])
+                    offsets_from(x, centers[j], d, count, offsets, weighted, normalizer)
+                    multiply_rows(weighted, unnormalized, j, count)
+                    add_products(weighted, offsets, count, scatter[j * padded :])
             if wide:
                 add_moments(unnormalized, per_point, points, count, d, n, moments)
             else:
-                _multiply_rows(x, per_point, NORMALIZER, count)
+                multiply_rows(x, per_point, NORMALIZER, count)
                 for i in range(0, count, lanes(x)):
                     store(x, d, i, load(normalizer, 0, i))  # Its products are the masses.
                 left, right = unnormalized, aligned_rows(tile, first_free, d + 1)
                 if by_feature:
                     left, right = right, left
-                _add_products(left, right, count, moments)
+                add_products(left, right, count, moments)
 
         objective_unit = typical_u ** (m - 1) / weight_scale
         factor = objective_unit if objective_unit > 1e-200 / weight_scale else 1e-200 / weight_scale
@@ -316,49 +229,6 @@ def _specialize(name: str) -> Callable[..., None]:
 PASSES = {name: _specialize(name) for name in ("plain", "possibilistic", "mahalanobis", "wide")}
 
 
-class _Layout(NamedTuple):
-    """A tile's points, whether `moments` has a row for each feature, and the arrays' shapes."""
-
-    size: int
-    by_feature: bool
-    tile: tuple[int, int]
-    rows: tuple[int, int]
-    moments: tuple[int, int]
-    sums: tuple[int, int]
-
-
-@lru_cache(256)
-def _layout(kind: str, task: int, n: int, d: int, c: int, itemsize: int) -> _Layout:
-    def round_up(count: int, step: int) -> int:
-        return -(-count // step) * step
-
-    def aligned(height: int, width: int) -> tuple[int, int]:
-        """Rows of an odd number of cache lines use different sets. One more is for aligning."""
-        line = CACHE_LINE // itemsize
-        return height + 1, (round_up(width, line) // line | 1) * line
-
-    wide, padded, vector = kind == "wide", d + _SPARE_ROWS, REGISTER_BYTES // itemsize
-    sizes = [max(count * vector, _MIN_TILE) for count in _TILE_VECTORS]
-    cached = (size for size in sizes if size * (padded + c + 4) * itemsize <= _CACHE_BYTES)
-    size = min(_MIN_TILE if wide else next(cached, sizes[1]), round_up(n + 1, WIDE * vector))
-    tile_rows = PER_POINT_ROWS + (2 * c if task == SUMS else c) + padded
-    tile_rows += 2 * padded if kind == "mahalanobis" else c // size + 1 if wide else 0
-    # `_add_products` takes three rows by four, so one order wastes less than the other.
-    by_feature = kind in ("plain", "possibilistic") and (
-        round_up(d + 1, 3) * round_up(c, 4) < round_up(c, 3) * round_up(d + 1, 4)
-    )
-    records, width = c if task <= SUMS else 0, padded + 2 * vector * wide
-    scatter_rows = records * padded if kind == "mahalanobis" else 0
-    return _Layout(
-        size,
-        by_feature,
-        tile=aligned(tile_rows, size),
-        rows=aligned(c + 2 + (size + 3) * wide, width),
-        moments=(padded, records + 3) if by_feature else (records + GROUP + scatter_rows, width),
-        sums=(records, SHIFT + d + (d * d if kind == "mahalanobis" else 0)),
-    )
-
-
 def run_pass(kind: str, X: Array, weights: Array, plan: Plan, out: Array, offset: int) -> Array:
     """Run one block of points through the pass.
 
@@ -382,9 +252,9 @@ def run_pass(kind: str, X: Array, weights: Array, plan: Plan, out: Array, offset
         times the offset from the center) and, with `whitening`, the scatter matrix. STEP
         leaves the costs out.
     """
-    n = min(len(X), _TILE_VECTORS[0] * REGISTER_BYTES)  # All long blocks share a layout.
-    layout = _layout(kind, plan.task, n, X.shape[1], len(plan.centers), X.itemsize)
-    size, by_feature, tile, rows, moments, shape = layout
+    (n, d), c = X.shape, len(plan.centers)
+    workspace = workspace_for(kind, plan.task, min(n, MAX_TILE), d, c, X.itemsize)
+    size, by_feature, tile, rows, moments, shape = workspace
     sums = np.zeros(shape)
     scratch = np.zeros(tile, X.dtype), np.zeros(rows, X.dtype), np.zeros(moments)
     PASSES[kind](X, weights, *plan, out, offset, size, by_feature, *scratch, sums)

@@ -17,7 +17,7 @@ from fcmseg.base.image import Array
 from fcmseg.base.jit import kernel
 from fcmseg.base.parallel import memory_budget
 from fcmseg.engine.clusters import Clusters
-from fcmseg.engine.kernels.fused import COST, MASS, OBJECTIVE, SHIFT, TWO_NEAREST
+from fcmseg.engine.kernels.plan import COST, MASS, OBJECTIVE, SHIFT, TWO_NEAREST
 from fcmseg.engine.points import Block, Points, RowPoints
 
 _MIN_WORK = 600  # Clusters times features. Below it, one fused pass is faster.

@@ -7,7 +7,7 @@ import numpy as np
 
 from fcmseg.base.image import Array
 from fcmseg.engine.clusters import Clusters
-from fcmseg.engine.kernels.fused import DISTANCES, OBJECTIVE
+from fcmseg.engine.kernels.plan import DISTANCES, OBJECTIVE
 from fcmseg.engine.model import Iteration, Model
 from fcmseg.engine.points import Block, Points
 from fcmseg.engine.solver.hamerly import Bounds

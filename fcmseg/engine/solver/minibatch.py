@@ -13,7 +13,7 @@ import numpy as np
 
 from fcmseg.base.image import Array
 from fcmseg.engine.clusters import Clusters
-from fcmseg.engine.kernels.fused import MASS, OBJECTIVE, SHIFT
+from fcmseg.engine.kernels.plan import MASS, OBJECTIVE, SHIFT
 from fcmseg.engine.points import Points, RowPoints
 from fcmseg.engine.solver.updates import objective_on, sufficient_statistics
 

@@ -17,7 +17,7 @@ from fcmseg.base.image import Array
 from fcmseg.base.jit import lean_kernel
 from fcmseg.base.settings.methods import METHODS, MethodName
 from fcmseg.engine.clusters import NEAR_SINGULAR, Clusters
-from fcmseg.engine.kernels.fused import COST, MASS, OBJECTIVE, SHIFT
+from fcmseg.engine.kernels.plan import COST, MASS, OBJECTIVE, SHIFT
 from fcmseg.engine.points import Block, Points, RowPoints
 from fcmseg.engine.solver.hamerly import Bounds, hamerly_pass, prefers_hamerly
 from fcmseg.engine.solver.lbfgs import GRADIENT, POSITION, STEP

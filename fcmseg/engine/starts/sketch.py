@@ -17,7 +17,7 @@ from fcmseg.base.blas import one_blas_thread
 from fcmseg.base.image import Array
 from fcmseg.base.settings.methods import MethodName
 from fcmseg.engine.clusters import Clusters
-from fcmseg.engine.kernels.fused import MASS, SHIFT
+from fcmseg.engine.kernels.plan import MASS, SHIFT
 from fcmseg.engine.model import Model
 from fcmseg.engine.points import Block, Points, RowPoints
 from fcmseg.engine.projection import leading_subspace

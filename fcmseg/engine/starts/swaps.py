@@ -27,7 +27,7 @@ import numpy as np
 
 from fcmseg.base.image import Array
 from fcmseg.engine.clusters import Clusters, squared_distances
-from fcmseg.engine.kernels.fused import DISTANCES, TWO_NEAREST
+from fcmseg.engine.kernels.plan import DISTANCES, TWO_NEAREST
 from fcmseg.engine.model import Model
 from fcmseg.engine.points import RowPoints
 
