@@ -25,6 +25,7 @@ _MIN_TOTAL_WEIGHT = 1e-150
 _MIN_BLOCK_WORK = 1 << 22  # About 0.1 ms, so that handing a block to a thread pays.
 _MAX_BLOCK_VALUES = 1 << 21
 _ENOUGH_BLOCKS = 256
+_MAX_JOINED, _ENOUGH_JOINED = 8, 16  # Blocks in a run; runs, so that every core gets one.
 _AMPLE_ROWS = 2048
 _CACHED_VALUES = 1 << 17
 
@@ -180,6 +181,16 @@ class RowPoints(Points):
         return blocks(self.count, math.ceil(self.count / parts)) if parts else []
 
     @cached
+    def _joined_slices(self) -> list[slice]:
+        """Runs of blocks. The wait for the GIL after each one can be a tenth of a pass."""
+        slices = self.slices
+        fitting = _MAX_BLOCK_VALUES // (slices[0].stop * self.dimension)
+        step = max(min(len(slices) // _ENOUGH_JOINED, fitting, _MAX_JOINED), 1)
+        return [
+            slice(slices[run][0].start, slices[run][-1].stop) for run in blocks(len(slices), step)
+        ]
+
+    @cached
     def _only_block(self) -> Block:
         return self.block(self.slices[0])
 
@@ -189,14 +200,19 @@ class RowPoints(Points):
         combine: Callable[[Record, Record], Record] = operator.add,
         *,
         bytes_each: int = 0,
+        joined: bool = False,
     ) -> Record:
-        """`bytes_each` is what one block's work takes, where that is enough to limit threads."""
+        """`bytes_each` is what one block's work takes, where that is enough to limit threads.
+
+        Blocks may be `joined` for a quick function that holds nothing for each row.
+        """
         if len(self.slices) == 1:
             return function(self._only_block)
+        slices = self._joined_slices if joined else self.slices
         reduction = _OrderedReduction(combine)
         map_blocks(
-            lambda number: reduction.add(number, function(self.block(self.slices[number]))),
-            range(len(self.slices)),
+            lambda number: reduction.add(number, function(self.block(slices[number]))),
+            range(len(slices)),
             bytes_each=bytes_each,
         )
         return reduction.total

@@ -33,9 +33,10 @@ def sufficient_statistics(
     if prefers_hamerly(clusters):
         return hamerly_pass(points, clusters, bounds)
     sums_pass = clusters.sums_pass(points.survey.frame, costs=costs)
-    if isinstance(points, RowPoints) and clusters.covariances is not None:
-        return points.reduce(sums_pass, bytes_each=3 * clusters.covariances.nbytes)
-    return points.reduce(sums_pass)
+    if not isinstance(points, RowPoints):
+        return points.reduce(sums_pass)
+    records = 0 if clusters.covariances is None else 3 * clusters.covariances.nbytes
+    return points.reduce(sums_pass, bytes_each=records, joined=True)
 
 
 def objective_on(points: Points, clusters: Clusters) -> float:
