@@ -20,6 +20,7 @@ RUN_BY_CI_ITSELF = re.compile(r"^pip install .*?(&& pytest|&& |$)", re.MULTILINE
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )

@@ -7,6 +7,7 @@ from nbclient import NotebookClient
 FOLDER = Path(__file__).parent.parent / "notebooks"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_runs_without_warnings_and_draws(path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)

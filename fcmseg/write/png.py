@@ -196,4 +196,4 @@ def _deflate_tightly(lines: Array, thorough: bool) -> bytes:
         level = 11 if lines.size <= _SCREEN_BYTES else 9
     else:
         level = 10 if lines.size <= _ICON_BYTES else 7
-    return bytes(imagecodecs.deflate_encode(lines.reshape(-1), level))
+    return bytes(imagecodecs.deflate_encode(lines.reshape(-1).data, level))

@@ -32,12 +32,14 @@ def cache_beside_the_kernel(monkeypatch):
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
 
 
+@pytest.mark.slow
 def test_without_numbas_private_names_kernels_still_run_and_are_cached(here, python_process):
     (here / "doubling.py").write_text(KERNEL)
     said = [python_process(WITHOUT_THE_PRIVATE_NAME).stdout.strip() for _ in range(2)]
     assert said == ["None 42 0", "None 42 1"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
 def test_a_truncated_cache_heals_itself(here, python_process, suffix):
     (here / "doubling.py").write_text(KERNEL)
@@ -47,6 +49,7 @@ def test_a_truncated_cache_heals_itself(here, python_process, suffix):
     assert [python_process(CALL).stdout.strip() for _ in range(2)] == ["42 0", "42 1"]
 
 
+@pytest.mark.slow
 def test_an_edit_to_an_imported_routine_is_noticed(here, python_process):
     (here / "doubling.py").write_text(
         "from factor import factor" + KERNEL.replace("2 *", "factor() *")

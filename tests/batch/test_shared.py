@@ -85,6 +85,7 @@ def test_deep_pictures_share_one_range(batch, here):
     assert centers("dim").ravel() == pytest.approx([0, 1000, 4000], abs=2)
 
 
+@pytest.mark.slow
 def test_brains_keep_their_tissues(fcmseg_command, small_brain, table_rows):
     small_brain("a.nii"), small_brain("b.nii", gain=3)
     assert fcmseg_command("a.nii", "b.nii", "--shared", "-o", "out").exit_code == 0

@@ -26,6 +26,7 @@ def cluster():
         yield running
 
 
+@pytest.mark.slow
 def test_files_and_stores_come_out_as_without_a_cluster(
     cluster, fcmseg_command, small_photo, volume, contents_of
 ):
@@ -45,6 +46,7 @@ def test_files_and_stores_come_out_as_without_a_cluster(
     assert rerun.stderr.count("already done") == 2
 
 
+@pytest.mark.slow
 def test_a_worker_killed_during_the_fit_changes_nothing(
     cluster, volume, streamed, tmp_path, contents_of
 ):

@@ -111,6 +111,7 @@ def test_a_damaged_model_gets_a_clear_error(fcmseg_command, small_photo, damage)
     assert "model.json: its model is damaged" in result.stderr
 
 
+@pytest.mark.slow
 def test_without_a_cache_folder_it_compiles_says_so_and_shows_a_bar(small_photo):
     """As in a read-only install with no home: numba can find no place for its cache."""
     script = "from numba.core import caching; caching.CacheImpl._locator_classes = [];" + RUN

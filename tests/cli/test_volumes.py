@@ -69,6 +69,7 @@ def test_slices_keep_their_shape_and_three_are_not_color(run, expected, cut):
     assert np.mean((labels() == expected[..., cut])[labels() > 0]) > 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["4-D", "5-D", "RGB"])
 def test_several_volumes_are_channels_only_on_request(run, expected, kind):
     values = np.stack([VALUES * (255 / VALUES.max())] * 3, axis=-1).round().astype(np.uint8, "C")
@@ -88,6 +89,7 @@ def test_an_oblique_scan_with_thick_slices_stays_on_its_grid(run, expected):
     assert np.mean((labels() == expected[..., ::3])[labels() > 0]) > 0.93
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inside", [np.uint8(255), np.float32(0.9999999)])
 def test_a_mask_stored_in_another_pose_is_used(run, inside):
     wanted = (VALUES > 0) & (np.arange(VALUES.shape[2]) > MIDDLE // 2)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("xvfb-run"), reason="needs Xvfb")
 def test_the_classes_follow_the_brush_in_a_real_viewer(here):
     script = Path(__file__).with_name("paint_in_viewer.py")

@@ -69,6 +69,7 @@ def test_a_stack_of_color_pictures(sample_photo):
     assert layers_of(Image(stack, rgb=True))["labels"].data.shape == (2, 20, 30)
 
 
+@pytest.mark.slow
 def test_a_brain_gets_named_tissues():
     scan = nibabel.load(Path(__file__).parents[2] / "data" / "brain.nii.gz")
     layers = layers_of(Image(scan.get_fdata(), scale=scan.header.get_zooms()), preset="brain")

@@ -19,6 +19,7 @@ def test_a_result_survives_pickling(small_photo, contents_of, options):
     assert contents_of(copy.save("a", maps="all")) == contents_of(result.save("b", maps="all"))
 
 
+@pytest.mark.slow
 def test_a_pool_returns_a_brain():
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         (result,) = pool.map(partial(segment, threads=1), [BRAIN])

@@ -151,6 +151,7 @@ def test_results_repeat_on_any_thread_count_and_can_be_pickled(make_field):
     assert np.array_equal(pickle.loads(pickle.dumps(three)).soft, one.soft)
 
 
+@pytest.mark.slow
 def test_strokes_and_regions_start_without_scipys_linear_algebra(python_process):
     script = """
 import sys, numpy as np, fcmseg

@@ -99,7 +99,7 @@ class Remapper:
             entries = self._ditherer.diffuse(layout.index)
         summed = 0.0
         for rows in blocks(len(entries), _SUMMED_ROWS):
-            summed += self.pixel_errors(layout.index[rows], entries[rows]).sum(dtype=float)
+            summed += float(self.pixel_errors(layout.index[rows], entries[rows]).sum(dtype=float))
         return entries, float(summed / (layout.counts.sum() or 1))
 
     def color_index(self, pixels: Array) -> Array:

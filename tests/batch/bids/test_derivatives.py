@@ -58,6 +58,7 @@ def validated_subjects():
     return sorted(report["summary"]["subjects"])
 
 
+@pytest.mark.slow
 def test_the_validator_passes_it_and_pybids_finds_each_map(app, here, table_rows, contents_of):
     assert app("participant", atlas=True).exit_code == 0
     assert validated_subjects() == ["01", "02"]
@@ -140,6 +141,7 @@ def test_scans_that_differ_only_in_their_grid_keep_apart_in_mni_space():
     assert "sub-1_from-T2w_to-MNI152NLin2009cAsym_mode-image_xfm" in stems(names[0])
 
 
+@pytest.mark.slow
 def test_masks_are_used_and_failures_reach_the_group_level(app, table_rows):
     scan = nibabel.load("raw/sub-02/anat/sub-02_T1w.nii")
     mask = (scan.get_fdata() > 0) & (np.arange(scan.shape[2]) > 20)
@@ -191,6 +193,7 @@ def test_an_edited_mask_that_is_read_from_the_output_is_kept(app):
     assert path.read_bytes() == content
 
 
+@pytest.mark.slow
 def test_lesions_are_left_out_and_any_entity_passes_the_validator(fcmseg_command, small_brain):
     anat = "raw/sub-01/anat/sub-01"
     scan = small_brain(f"{anat}_ce-gad_echo-1_part-mag_T1w.nii")
