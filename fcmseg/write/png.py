@@ -9,6 +9,7 @@ import struct
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import imagecodecs
 import numpy as np
@@ -196,4 +197,4 @@ def _deflate_tightly(lines: Array, thorough: bool) -> bytes:
         level = 11 if lines.size <= _SCREEN_BYTES else 9
     else:
         level = 10 if lines.size <= _ICON_BYTES else 7
-    return bytes(imagecodecs.deflate_encode(lines.reshape(-1).data, level))
+    return bytes(imagecodecs.deflate_encode(cast(bytes, lines.reshape(-1)), level))

@@ -92,8 +92,8 @@ class Remapper:
         if not (self._diffusion.strength or self.plan.compact):
             return self._nearest(layout), self.error
         if self.plan.compact:
-            rows = np.arange(1, layout.rows + 1, dtype=np.uint32)
-            index = layout.index if isinstance(layout, TableLayout) else layout.paint(rows)
+            numbers = np.arange(1, layout.rows + 1, dtype=np.uint32)
+            index = layout.index if isinstance(layout, TableLayout) else layout.paint(numbers)
             entries = self.compactor("png").compact(self.assign(index))
         else:
             entries = self._ditherer.diffuse(layout.index)
