@@ -60,7 +60,7 @@ def euclidean(
     """
     c, d = len(centers), X.shape[1]
     grouped = c - c % GROUP
-    for i in range(0, padded_count(count, x), pair_lanes(x)):
+    for i in range(0, padded_count(count, x) if grouped else 0, pair_lanes(x)):
         if d > _SHORT_ROW:
             prefetch_values(X, ahead + i, 0, pair_lanes(x) * d)
         least = pair_zeros(x) + np.inf
@@ -84,9 +84,12 @@ def euclidean(
             least = minimum(least, minimum(minimum(s3, s4), s5))
         store(per_point, NEAREST, i, least)
 
-    for j in range(grouped, c, 2):  # The rest go two at a time, against twice as many points.
-        other = j + (j + 1 < c)
-        for i in range(0, count, wide_lanes(x)):
+    for i in range(0, count if grouped < c else 0, wide_lanes(x)):
+        if d > _SHORT_ROW and not grouped:
+            prefetch_values(X, ahead + i, 0, wide_lanes(x) * d)
+        nearest = wide_load(per_point, NEAREST, i) if grouped else wide_zeros(x) + np.inf
+        for j in range(grouped, c, 2):  # The rest go two at a time, against twice as many points.
+            other = j + (j + 1 < c)
             first = second = wide_zeros(x)
             for k in range(d):
                 feature = wide_load(x, k, i)
@@ -94,8 +97,8 @@ def euclidean(
                 second += square(feature - element(centers, other, k))
             store(squared, j, i, first)
             store(squared, other, i, second)
-            nearest = minimum(wide_load(per_point, NEAREST, i), minimum(first, second))
-            store(per_point, NEAREST, i, nearest)
+            nearest = minimum(nearest, minimum(first, second))
+        store(per_point, NEAREST, i, nearest)
 
 
 @lean_routine

@@ -53,7 +53,7 @@ def workspace_for(kind: str, task: int, n: int, d: int, c: int, itemsize: int) -
 
     wide, padded, vector = kind == "wide", d + SPARE_ROWS, REGISTER_BYTES // itemsize
     sizes = [max(count * vector, _MIN_TILE) for count in _TILE_VECTORS]
-    cached = (size for size in sizes if size * (padded + c + 4) * itemsize <= _CACHE_BYTES)
+    cached = (size for size in sizes if size * (d + c + PER_POINT_ROWS) * itemsize <= _CACHE_BYTES)
     size = min(_MIN_TILE if wide else next(cached, sizes[1]), round_up(n + 1, WIDE * vector))
     tile_rows = PER_POINT_ROWS + (2 * c if task == SUMS else c) + padded
     tile_rows += 2 * padded if kind == "mahalanobis" else c // size + 1 if wide else 0
