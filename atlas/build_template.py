@@ -38,8 +38,8 @@ def segmented(path: Path) -> Morphometry:
 
 def channels_on(grid: Grid, brain: Morphometry) -> Array:
     tissues = brain.tissues
-    affine, trust = inv(grid.affine) @ tissues.to_world, np.ones(tissues.crop.shape, np.float32)
-    return tissue_channels(tissues, brain.structures(), affine, grid, trust)[0]
+    affine = inv(grid.affine) @ tissues.to_world
+    return tissue_channels(tissues, brain.structures(), affine, grid)[0]
 
 
 def nearest_parcels(folder: Path) -> Array:

@@ -7,7 +7,6 @@ from collections.abc import Collection
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from fcmseg.base.errors import OptionError
 from fcmseg.base.image import Scene
 from fcmseg.base.progress import reached
 from fcmseg.base.settings.options import Options
@@ -31,7 +30,6 @@ def find(
     Maps `to_keep` stay true when the sources change later. The `maps` that will be
     saved count toward the memory that is needed.
     """
-    maps = [*maps, *["parcellation"] * (sources.parcellation is not None)]
     stored = None if sources.model is None else load_model(sources.model)
     # A model brings the bands to read, and its preset whatever the kind of image.
     options = resolve(options, None, stored) if stored else options
@@ -58,10 +56,6 @@ def find(
 
             reached("splitting", 0.4)
             assignment = with_objects(assignment, scene, options, is_fitted=stored is None)
-    if scene.parcellation and "parcellation" not in assignment.extras:
-        raise OptionError(
-            "`parcellation` needs a brain's atlas, and the default `c`, `m` and `method`"
-        )
 
     from fcmseg.results.result_maps import ResultMaps
 

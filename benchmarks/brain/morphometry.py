@@ -13,10 +13,9 @@ import numpy as np
 from scipy import ndimage
 
 import fcmseg
-from benchmarks.brain.morphometry_phantom import folded_cortex
+from benchmarks.brain.morphometry_phantom import folded_cortex, measured
 from benchmarks.harness import Bench, Row
 from benchmarks.tools.scores import parcel_dice
-from fcmseg.brain.morphometry.cortex import find_gray_layer
 from fcmseg.brain.template.mni152 import GRID
 
 TITLE = "Morphometry"
@@ -96,7 +95,7 @@ def _phantom_thickness() -> Iterator[Row]:
         errors = []
         for truth in (1.5, 2.5, 4):
             fractions, scored = folded_cortex(truth, gap)
-            cortex = find_gray_layer(fractions, (1, 1, 1))
+            cortex = measured(fractions, (1, 1, 1))
             errors.append(np.abs(cortex.thickness - truth)[scored.ravel()[cortex.voxels]].mean())
         listed = ", ".join(f"{error:.2f}" for error in errors)
         case = f"A voxel's mean error at 1.5, 2.5 and 4 mm, {case}"

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from fcmseg.brain.morphometry.cortex import Cortex, find_gray_layer
+from fcmseg.spatial.masked import Packing
+
 _SIDE_MM, _EDGE_MM, _DEPTH_MM, _BLADE_MM, _SAMPLES = 48, 6, 12, 3, 3
 
 
@@ -52,3 +55,9 @@ def folded_cortex(
     scored = np.zeros(shape, bool)
     scored[tuple(slice(edge := round(_EDGE_MM / size), -edge) for size in spacing)] = True
     return np.float32([1 - tissue, tissue - white, white]), scored
+
+
+def measured(fractions: np.ndarray, spacing: Sequence[float] = (1, 1, 1)) -> Cortex:
+    """The cortex of `(3, x, y, z)` fractions that fill their grid."""
+    packing = Packing(np.ones(fractions.shape[1:], bool))
+    return find_gray_layer(fractions.reshape(3, -1), packing, spacing)

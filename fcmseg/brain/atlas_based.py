@@ -97,10 +97,12 @@ def _score(brain: Brain) -> float:
 def _fit(first: _FirstChannel, location: Location, cleaning: Cleaning) -> Brain:
     """Fit the bias field, the fine warp and the signals from a rough registration."""
     rough, crop, scene = location.registration, location.registration.crop, first.scene
-    values = crop.take(first.values)
+    values = crop.view(first.values)
     shown = _shown(first, location, values)
     excluded = np.False_ if scene.exclude is None else crop.take(scene.exclude)
-    inside = (location.near & shown) > excluded
+    inside = location.near & shown
+    if scene.exclude is not None:
+        inside &= ~excluded
     checks.check_depth(inside, crop.spacing)
     grid = sample_grid(inside, crop.spacing, SAMPLES)
 
@@ -110,17 +112,25 @@ def _fit(first: _FirstChannel, location: Location, cleaning: Cleaning) -> Brain:
     is_loose = location.is_stripped and holds_skull(
         rough, scan, priors.rough_means(scan.samples[:, 0], scan.homogeneity)
     )
-    blank = None if is_loose else location.near > shown
-    registration, intracranial, information = find_intracranial(rough, scan, blank)
+    registration, intracranial, information = find_intracranial(
+        rough, scan, None if is_loose else location.near > shown
+    )
     priors, weights = _tissue_priors(registration, registration.atlas.fine, grid)
     weights = scan.homogeneity * intracranial[grid.points] * (weights > 0.5)
     signals = estimate_signals(scan.samples[:, 0], weights, priors)
-    brain = Brain(crop, replace(scan, homogeneity=weights), signals, registration, intracranial)
+    brain = Brain(
+        crop,
+        [first.values],
+        replace(scan, homogeneity=weights),
+        signals,
+        registration,
+        intracranial,
+    )
 
     quality = checks.check_fit(scene.image, brain, information, location.score)
     notes = checks.orientation_notes(scene.image, registration)
     if scene.image.unit == "mm" and not location.is_stripped and scene.mask is None:
-        whole = intracranial | excluded & location.near
+        whole = intracranial if scene.exclude is None else intracranial | excluded & location.near
         if volume := checks.intracranial_volume(whole, shown, crop.spacing):
             quality["intracranial_volume_ml"] = volume
         else:
@@ -137,7 +147,7 @@ def _shown(first: _FirstChannel, location: Location, values: Array) -> Mask:
     if first.filled is first.masked:
         return filled
     if location.is_stripped:
-        shown = without_ringing(values, filled, first.background)
+        shown = np.ascontiguousarray(without_ringing(values, filled, first.background))
     else:  # In a head, bone and fluid may be as dark as a blank.
         shown = ~blank_part(values, first.background)
         shown &= True if valid is None else crop.take(valid)
@@ -165,10 +175,10 @@ def _with_outline(brain: Brain, mask: Mask | None, is_loose: bool | None) -> Bra
         raise MaskNeededError("the `mask` holds next to none of the brain")
     if is_loose is None:
         extra = np.count_nonzero(given[points] > intracranial[points])
-        is_loose = mask is None or extra > PARAMETERS.most_extra * size
+        is_loose = mask is None or bool(extra > PARAMETERS.most_extra * size)
     if not is_loose:
         return replace(brain, scan=scan.within(given))
-    intracranial = intracranial & given
+    intracranial = intracranial if mask is None else intracranial & given
     notes = brain.notes + [_TRIMMED] * (mask is not None)
     scan = scan.within(intracranial)
     return replace(brain, scan=scan, intracranial=intracranial, has_skull=True, notes=notes)

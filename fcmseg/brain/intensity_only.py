@@ -49,17 +49,17 @@ def prepare_without_atlas(
     support = grid.local_mean(grid.inside, max(np.multiply(inside.shape, crop.spacing)) / 12)
     support = support[grid.inside]
     region = Region(inside, crop.spacing, grid, support > 0.3 * np.median(support))
-    scan = cleaning.apply(list(map(crop.take, channels)), backgrounds, region, FuzzyClassifier(3))
+    scan = cleaning.apply(list(map(crop.view, channels)), backgrounds, region, FuzzyClassifier(3))
     contrast = options.contrast
     if stored and stored.class_names == TISSUES:
         contrast = contrast or Signals(stored.centers, stored.centers * 0).contrast()
     if contrast and options.c in (None, 3):
-        return Brain(crop, scan, _signals(scan, contrast, options.seed), notes=notes)
+        return Brain(crop, channels, scan, _signals(scan, contrast, options.seed), notes=notes)
     if options.c in (None, 3):
         notes.append(
             "without the atlas, only `contrast` can name the tissues, so they are numbered"
         )
-    return Brain(crop, scan, None, notes=notes)
+    return Brain(crop, channels, scan, None, notes=notes)
 
 
 def _check_stripped(image: Image, scan: Array, brain: Mask, spacing: Sequence[float]) -> None:

@@ -5,44 +5,52 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from fcmseg.base.image import Array, Image, Scene
+from fcmseg.base.image import Array, Image
 from fcmseg.base.lazy import Once
 from fcmseg.base.settings.presets import MAX_THICKNESS_VOXEL_MM
-from fcmseg.brain.preprocessing.crop import Crop
+from fcmseg.brain.preprocessing.crop import Selection
 from fcmseg.brain.tissue_maps import TissueMaps
+from fcmseg.brain.tissues.fractions import Fractions
+from fcmseg.spatial.masked import MaskedVolume
 
 Makers = dict[str, Callable[[], Any]]
 
-_IN_MNI = ("mni_corrected", "mni_csf", "mni_gm", "mni_wm", "to_mni", "from_mni", "template_fit")
+_IN_MNI = ("mni_corrected", "mni_csf", "mni_gm", "mni_wm", "to_mni", "from_mni")
 
 
-def derived_maps(tissues: TissueMaps, scene: Scene, corrected: Callable[[], Array]) -> Makers:
+def on_grid(selection: Selection, makers: Makers) -> Makers:
+    """Makers of maps on the scan's grid, from those of rows of the box."""
+    return {name: partial(_on_grid, selection, make) for name, make in makers.items()}
+
+
+def derived_maps(
+    tissues: TissueMaps, selection: Selection, atlas: Image | None, corrected: Callable[[], Array]
+) -> Makers:
     """For each map's or table's name, the function that makes it.
 
-    `corrected` makes the corrected scan. "morphometry" gives the object behind all but structures.
+    `atlas` holds the user's regions, and `corrected` makes the rows of the corrected scan.
+    "morphometry" gives the object behind all but lesions and structures.
     """
-    structures, has_thickness = (
-        Once(partial(_structures, tissues)),
-        _resolves_cortex(scene.image),
-    )
-    parts = tissues, structures, corrected, scene.parcellation, has_thickness
-    morphometry = Once(partial(_morphometry, *parts))
-    names = [*_IN_MNI, "parcels", "parcel_table"]
-    names += ["thickness", "mean_thickness"] * has_thickness
-    names += ["parcellation", "parcellation_table"] * (scene.parcellation is not None)
-    return {
-        "structures": partial(_on_grid, tissues.crop, structures),
-        "morphometry": morphometry,
-        **{name: partial(_make, morphometry, name) for name in names},
-    }
+    structures, has_thickness = Once(partial(_structures, tissues)), _resolves_cortex(tissues.image)
+    morphometry = Once(partial(_morphometry, tissues, structures, corrected, atlas, has_thickness))
+    maps, others = ["parcels", "template_fit"], [*_IN_MNI, "parcel_table"]
+    if has_thickness:
+        maps, others = [*maps, "thickness"], [*others, "mean_thickness"]
+    if atlas is not None:
+        maps, others = [*maps, "parcellation"], [*others, "parcellation_table"]
+    by_row = _methods(morphometry, maps)
+    by_row["lesions"], by_row["structures"] = tissues.lesions, structures
+    return on_grid(selection, by_row) | _methods(morphometry, others) | {"morphometry": morphometry}
 
 
-def derived_maps_without_atlas(image: Image, crop: Crop, fractions: Array) -> Makers:
+def derived_maps_without_atlas(
+    image: Image, selection: Selection, spacing: tuple[float, ...], fractions: Fractions
+) -> Makers:
     """Only thickness needs no atlas. All gray matter then counts as cortex."""
     if not _resolves_cortex(image):
         return {}
-    layer = Once(partial(_gray_layer, crop, fractions))
-    return {name: partial(_make, layer, name) for name in ("thickness", "mean_thickness")}
+    layer = Once(partial(_gray_layer, fractions, selection.packing, spacing))
+    return on_grid(selection, _methods(layer, ["thickness"])) | _methods(layer, ["mean_thickness"])
 
 
 def _resolves_cortex(image: Image) -> bool:
@@ -50,8 +58,8 @@ def _resolves_cortex(image: Image) -> bool:
     return is_volume and math.hypot(*image.spacing or [math.inf]) <= MAX_THICKNESS_VOXEL_MM
 
 
-def _on_grid(crop: Crop, make: Callable[[], Array]) -> Array:
-    return crop.put(make())
+def _on_grid(selection: Selection, make: Callable[[], Array]) -> MaskedVolume:
+    return selection.volume(make())
 
 
 def _structures(tissues: TissueMaps) -> Array:
@@ -66,11 +74,15 @@ def _morphometry(*parts: Any) -> object:
     return Morphometry(*parts)
 
 
-def _gray_layer(crop: Crop, fractions: Array) -> object:
+def _gray_layer(*parts: Any) -> object:
     from fcmseg.brain.morphometry.cortex import find_gray_layer
     from fcmseg.brain.morphometry.measures import Thickness
 
-    return Thickness(crop, partial(find_gray_layer, fractions, crop.spacing))
+    return Thickness(partial(find_gray_layer, *parts))
+
+
+def _methods(owner: Callable[[], object], names: list[str]) -> Makers:
+    return {name: partial(_make, owner, name) for name in names}
 
 
 def _make(owner: Callable[[], object], name: str) -> Any:

@@ -27,17 +27,21 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from fcmseg.base.blas import one_blas_thread
 from fcmseg.base.errors import InputError, OptionError
 from fcmseg.base.image import Array, Scene
 from fcmseg.base.settings.options import Options
 from fcmseg.brain.anatomy.lesions import Lesions, count_as_white_matter, find_lesions
 from fcmseg.brain.atlas_based import prepare_with_atlas
-from fcmseg.brain.blas import one_blas_thread
 from fcmseg.brain.outputs import further_maps
 from fcmseg.brain.preprocessing.cleaning import Cleaning
+from fcmseg.brain.preprocessing.crop import Selection
 from fcmseg.brain.quality.metrics import quality_of, signal_notes
 from fcmseg.brain.result import Brain
 from fcmseg.brain.tissues import models
+from fcmseg.brain.tissues.fractions import Fractions
 from fcmseg.brain.tissues.fuzzy import fit_fuzzy, fuzzy_memberships
 from fcmseg.brain.tissues.partial_volume import partial_volumes
 from fcmseg.brain.tissues.priors import priors_of
@@ -52,7 +56,7 @@ from fcmseg.segmentation.resolving import classes_wanted
 class _Classes:
     brain: Brain  # In the units of the model.
     model: ImageModel
-    soft: Array | None = None  # On the box. None: the model's own memberships.
+    soft: Fractions | None = None  # None: the model's own memberships.
     lesions: Lesions | None = None
     details: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
@@ -85,25 +89,39 @@ def segment_brain(scene: Scene, options: Options, stored: ImageModel | None) -> 
         own = prepare_without_atlas(scene, options, cleaning, stored)
     else:
         own = prepare_with_atlas(scene, cleaning)
+    rows = own.crop.select(own.scan.region.packing)
     classes = _classify(own, scene.priors, options, smoothing, stored)
+
+    if scene.parcellation and classes.lesions is None:
+        raise OptionError("`parcellation` needs the atlas, and the default `c`, `m` and `method`")
 
     brain, model = classes.brain, classes.model
     own = own if brain.signals else replace(own, signals=None)
-    rows = brain.crop.select(brain.scan.region.inside)
     fractions = classes.soft if model.method == "pve" else None
     quality = quality_of(own, scene.image.unit, options.contrast, classes.lesions)
+    read = partial(_read, rows, brain.scan.rows)
     return Assignment(
         image=scene.image,
         layout=rows.layout,
-        points=RowPoints.over(rows.gather(brain.scan.planes).T, clusters=model.c),
+        points=RowPoints(
+            rows.layout.rows, len(brain.scan.rows), np.dtype(np.float32), read, None, model.c
+        ),
         model=model,
         centers=brain.scan.stored(model.centers),
         margin=options.margin,
-        soft_rows=None if classes.soft is None else partial(rows.take, classes.soft),
+        soft_rows=None if classes.soft is None else partial(_shares, rows, classes.soft),
         extras=further_maps(scene, brain, rows, fractions, classes.lesions),
         details={**classes.details, **brain.details, "quality": quality},
         notes=(*brain.notes, *classes.notes, *signal_notes(own, options.contrast)),
     )
+
+
+def _read(selection: Selection, intensities: Array, rows: slice) -> Array:
+    return intensities.take(selection.places(rows), axis=1).T
+
+
+def _shares(selection: Selection, fractions: Fractions, rows: slice) -> Array:
+    return fractions.at(selection.places(rows))
 
 
 def _classify(

@@ -9,34 +9,35 @@ from fcmseg.brain.atlas.classes import Groups
 from fcmseg.brain.atlas.likelihood import priors_at
 from fcmseg.brain.preprocessing.crop import Crop
 from fcmseg.brain.registration.alignment import Registration
+from fcmseg.brain.tissues.fractions import Fractions
+from fcmseg.spatial.masked import Packing
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TissueMaps:
-    """A segmented brain. Volumes are C-ordered arrays on a box around it, and are read-only.
+    """A segmented brain. Its maps are read-only rows, one for each voxel that has a label.
 
-    The box holds the scan's own voxels, with the axes flipped and permuted.
+    They lie in a box that holds the scan's own voxels, with the axes flipped and permuted.
 
     Attributes
     ----------
     image
         The first scan.
     crop
-        The box. `crop.take` brings a volume from the scan's grid, and `crop.put` returns one.
+        The box.
+    packing
+        Where the rows lie in it.
     fractions
-        Partial-volume fractions of CSF, GM and WM, `(3, *box)`. They sum to 1 in `inside`, and are
-        0 elsewhere. Lesions count as WM.
-    inside
-        The voxels that have a label.
+        Partial-volume fractions of CSF, GM and WM. Lesions count as WM.
     intracranial
-        The intracranial mask that the model found, which a given mask may differ from.
+        In the box, the intracranial mask that the model found, which a given mask may differ from.
     excluded
-        The voxels that the user excluded, if any.
-    lesion_voxels, lesion_shares
-        Flat indices in the box, and the fraction of each of those voxels that is lesion.
+        In the box, the voxels that the user excluded, if any.
+    lesion_rows, lesion_shares
+        The rows that hold lesions, and the fraction of each that is lesion.
     channels
-        Registered, denoised and bias-corrected intensities, `(channels, *box)`, about 1 in the
-        brain. Valid in `inside`.
+        Registered, denoised and bias-corrected intensities, `(channels, rows)`, about 1 in the
+        brain.
     means, deviations
         Of pure CSF, GM and WM in `channels`, `(3, channels)`.
     noise
@@ -47,11 +48,11 @@ class TissueMaps:
 
     image: Image
     crop: Crop
-    fractions: Array
-    inside: Mask
+    packing: Packing
+    fractions: Fractions
     intracranial: Mask
     excluded: Mask | None
-    lesion_voxels: Array
+    lesion_rows: Array
     lesion_shares: Array
     channels: Array
     means: Array
@@ -86,15 +87,10 @@ class TissueMaps:
         """Whether the atlas's positive x is the subject's left, as the header tells."""
         return bool(np.linalg.det(self.registration.from_world(self.image)) < 0)
 
-    def labels(self) -> Array:
-        """1 CSF, 2 GM, 3 WM and 0 outside, as uint8."""
-        csf, gm, wm = self.fractions
-        return np.where(csf >= np.maximum(gm, wm), 1, np.uint8(2) + (wm > gm)) * self.inside
-
     def lesions(self) -> Array:
         """The fraction of each voxel that is lesion, as float32."""
-        shares = np.zeros(self.crop.shape, np.float32)
-        shares.ravel()[self.lesion_voxels] = self.lesion_shares
+        shares = np.zeros(self.packing.rows, np.float32)
+        shares[self.lesion_rows] = self.lesion_shares
         return shares
 
     def atlas_coordinates(self, part: tuple[slice, ...] = (slice(None),) * 3) -> Array:

@@ -15,7 +15,6 @@ from fcmseg.base.lazy import cached
 from fcmseg.base.parallel import blocks, map_blocks
 
 _PAINT_BLOCK = 1 << 20
-_ONES = np.array([byte.bit_count() for byte in range(256)], np.uint8)
 
 
 class Layout(Protocol):
@@ -65,14 +64,15 @@ class MaskLayout:
         if self.rows == self.inside.size:
             return places + 1
         bits, counts = self._running_counts
-        byte, bit = np.divmod(places, 8)
-        return (counts[byte] - _ONES[bits[byte] >> bit >> 1]) * self.inside[where]
+        word, bit = places >> 6, np.uint64(places & 63)
+        return (counts[word] - np.bitwise_count(bits[word] >> bit >> 1)) * self.inside[where]
 
     @cached
     def _running_counts(self) -> tuple[Array, Array]:
-        """The mask in bits, and how many of them are set up to the end of each byte."""
+        """The mask in bits, and how many of them are set up to the end of each word."""
         bits = np.packbits(self._in_memory_order(self.inside), bitorder="little")
-        return bits, _ONES[bits].cumsum(dtype=np.uint32)
+        words = np.pad(bits, (0, -len(bits) % 8)).view("<u8")
+        return words, np.bitwise_count(words).cumsum(dtype=np.uint32)
 
     def gather(self, data: Array) -> Array:
         """Pick the rows from `data`, shaped `(*shape, ...)`."""

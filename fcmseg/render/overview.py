@@ -65,7 +65,7 @@ def draw_overview(
         outlined[np.concatenate([_rims(view.of(objects)).ravel() for view in views])] = _OUTLINE
         panels.insert(1, (f"objects: {summary['objects']['count']:,}", outlined))
     if corrected is not None:
-        panels.insert(1, ("bias corrected", shown(corrected().reshape(*image.shape, -1))))
+        panels.insert(1, ("bias corrected", shown(corrected())))
     pictures = [(caption, _panel(pixels, views, scale)) for caption, pixels in panels]
     scale *= min(1, math.sqrt(_FULL_SIZE_CLASSES / soft.c))
     pictures += [

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fcmseg.base.image import Array, Image
-from fcmseg.maps.layout import Layout, is_whole
+from fcmseg.maps.layout import Layout, MaskLayout, is_whole
 
 _MARGIN = 0.04
 _BLOCK_BYTES = 1 << 22
@@ -77,7 +77,11 @@ def mask_of_volume(layout: Layout) -> Array | None:
     """What `choose_views` needs of a layout: nothing for a picture, or where all is inside."""
     if len(layout.shape) < 3 or is_whole(layout):
         return None
-    return layout.paint(np.ones(layout.rows, bool))
+    return (
+        layout.inside
+        if isinstance(layout, MaskLayout)
+        else layout.paint(np.ones(layout.rows, bool))
+    )
 
 
 def _occupied(inside: Array, axis: int) -> Array:

@@ -9,6 +9,7 @@ from fcmseg.base.geometry import NiftiGeometry
 from fcmseg.base.image import Array, Image
 from fcmseg.brain.anatomy.freesurfer import NAMES
 from fcmseg.results.outputs import Output
+from fcmseg.spatial.masked import totals
 from fcmseg.write.nifti import placement, write_displacement, write_nifti
 from fcmseg.write.png import encode_png
 
@@ -25,7 +26,7 @@ def write_structures(out: Output) -> None:
     structures, image = out.assignment.extras["structures"](), out.assignment.image
     out.put(structures)
     labels = np.array(sorted(NAMES))
-    counts = np.bincount(structures[structures > 0], minlength=labels[-1] + 1)[labels]
+    counts = totals(structures.values, labels[-1] + 1)[labels]
     voxel_ml = math.prod(image.spacing) / 1000 if image.spacing and image.unit == "mm" else math.nan
     names = np.array([NAMES[label] for label in labels])
     table = {"label": labels, "name": names, "volume_ml": counts * voxel_ml}

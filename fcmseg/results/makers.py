@@ -1,6 +1,7 @@
 """How each of the maps that any recipe can give is made from its assignment."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ from fcmseg.base.parallel import map_blocks
 from fcmseg.base.settings.presets import PRESETS
 from fcmseg.base.summary import Summary
 from fcmseg.engine.clusters import entropy_of, normalize_typicalities
+from fcmseg.maps.layout import MaskLayout
 from fcmseg.maps.soft import as_bytes
 from fcmseg.render.display import class_colors, displayed, label_colors
 from fcmseg.render.overview import draw_overview
@@ -49,7 +51,11 @@ def mask(out: Output) -> None:
 
 def scan(out: Output) -> None:
     """The input inside the mask, which leaves a head's face out."""
-    out.put(np.where(out.assignment.inside()[..., np.newaxis], out.assignment.image.data, 0))
+    layout, data = out.assignment.layout, out.assignment.image.data
+    if isinstance(layout, MaskLayout):
+        out.put_rows(layout.gather(data))
+    else:
+        out.put(np.where(out.assignment.inside()[..., np.newaxis], data, 0))
 
 
 def outliers(out: Output) -> None:
@@ -68,7 +74,7 @@ def extra(out: Output) -> None:
 
 def corrected(out: Output) -> None:
     values, value_range = out.assignment.extras["corrected"](), out.assignment.image.value_range
-    out.put(displayed(values, value_range) if out.is_png and value_range else values)
+    out.put(displayed(np.asarray(values), value_range) if out.is_png and value_range else values)
 
 
 def blend(out: Output) -> None:
@@ -106,8 +112,10 @@ def preview(out: Output) -> None:
         layers["template fit"] = assignment.extras["template_fit"]()
     if assignment.objects:
         layers["objects"] = assignment.objects.map
-    if "lesions" in assignment.extras and (lesions := assignment.extras["lesions"]() >= 0.5).any():
-        layers["lesions"] = lesions
+    if "lesions" in assignment.extras:
+        lesions = assignment.extras["lesions"]()
+        lesions = replace(lesions, values=lesions.values >= 0.5)
+        layers |= {"lesions": np.asarray(lesions)} if lesions.values.any() else {}
     text = draw_preview(assignment.image, assignment.layout, assignment.ranking.first, layers)
     out.path(".json").write_text(text)
 

@@ -7,6 +7,7 @@ from functools import partial
 from math import prod
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +15,14 @@ from fcmseg.base.image import Array, Image
 from fcmseg.base.parallel import blocks, map_blocks, memory_budget
 from fcmseg.base.progress import reached
 from fcmseg.base.summary import Summary, encode_summary
-from fcmseg.maps.layout import is_whole
+from fcmseg.maps.layout import MaskLayout, is_whole
 from fcmseg.maps.soft import as_bytes
 from fcmseg.results.catalog import Map, Naming
 from fcmseg.segmentation.assignment import Assignment
+from fcmseg.spatial.masked import MaskedVolume
 from fcmseg.write.maps import write_map
 
-WriteMap = Callable[[Path, Array, Image], None]
+WriteMap = Callable[[Path, Any, Image], None]
 
 # What making one file holds at most: a map, any copy, and its encoding.
 _BYTES_A_PIXEL, _BYTES_AN_ELEMENT = 3, 9
@@ -36,7 +38,7 @@ class Output:
     folder: Path
     naming: Naming
     write: WriteMap
-    layers: dict[str, Array] = field(default_factory=dict)  # Shared by all makers of a result.
+    layers: dict[str, Any] = field(default_factory=dict)  # Shared by all makers of a result.
     uses_template: bool = False  # Whether any map that is saved with this one does.
 
     @property
@@ -46,7 +48,7 @@ class Output:
     def path(self, suffix: str = "", class_name: str = "") -> Path:
         return self.folder / (self.naming.stem(self.map, class_name) + suffix)
 
-    def put(self, painted: Array, class_name: str = "") -> None:
+    def put(self, painted: Array | MaskedVolume, class_name: str = "") -> None:
         """Write values on the image's grid, in the format in which the image is answered.
 
         They may be overwritten.
@@ -55,6 +57,7 @@ class Output:
         if self.map.is_layer:
             self.layers[self.map.name] = painted
         if image.georeference:  # Its maps mark all that was left out.
+            painted = np.asarray(painted)
             inside = None if is_whole(self.assignment.layout) else self.assignment.inside()
             if inside is not None and painted.dtype.kind == "f":
                 painted[~inside], inside = np.nan, None  # In place: the writer would take a copy.
@@ -69,7 +72,11 @@ class Output:
     def put_rows(self, rows: Array, class_name: str = "") -> None:
         if rows.dtype == bool:
             rows = rows * np.uint8(255 if self.is_png else 1)
-        self.put(self.assignment.layout.paint(rows), class_name)
+        layout = self.assignment.layout
+        if isinstance(layout, MaskLayout) and self.assignment.image.format == "nifti":
+            self.put(MaskedVolume(layout, rows), class_name)  # It is painted a slab at a time.
+        else:
+            self.put(layout.paint(rows), class_name)
 
     def fractions(self, function: Callable[[Array], Array], *leading: int) -> Array:
         """Rows from a function of soft values that gives 0 to 1, as the format holds them."""
@@ -92,7 +99,7 @@ def write_outputs(
     jobs: list[Callable[[], None]] = []
     by_class: list[Callable[[slice], list[Callable[[], None]]]] = []
     last: list[Callable[[], None]] = []
-    layers: dict[str, Array] = {}
+    layers: dict[str, Any] = {}
     uses_template = any(one.uses_template for one in maps)
     for one in sorted(maps, key=lambda one: not one.is_slow):
         output = Output(one, assignment, summary, folder, naming, write, layers, uses_template)

@@ -6,6 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from fcmseg.base.errors import OptionError
 from fcmseg.base.image import Array, Mask
 from fcmseg.base.lazy import cached
@@ -172,7 +174,8 @@ class Segmentation:
         assignment = self.result_maps.assignment
         if lack := MAPS[name].lacks(assignment):
             raise OptionError(f"this result has no {name}: that map {lack}")
-        return self._limited(assignment.extras[part or name])
+        made = self._limited(assignment.extras[part or name])
+        return made if isinstance(made, dict) else np.asarray(made)
 
     def _limited(self, make: Callable[[], Any]) -> Any:
         with limits(self.threads, self.max_memory, is_cap=True), self.result_maps.hashing():

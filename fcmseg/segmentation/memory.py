@@ -27,7 +27,7 @@ from fcmseg.segmentation.sources import Sources, is_path
 # Objects are found in tiles of at most so many elements with the halo, at so many bytes each.
 LARGEST_TILE, TILE_BYTES_PER_ELEMENT = 1 << 23, 48
 
-_ANATOMY = {"all", "structures", "parcels", "parcellation", "thickness"}
+_MORPHOMETRY = {"all", "parcels", "parcellation", "thickness"}
 _FRACTIONS = {"default", "all", "soft", "entropy", "objects"}  # Maps of four bytes an element.
 _MEGABYTE = 1 << 20
 _ALLOWANCE = 48 * _MEGABYTE  # What Python and its libraries leave of their 300 MB, at the least.
@@ -74,12 +74,18 @@ class _Costs:
 class _BrainCosts:
     """Peak bytes for each voxel, beside its stored values. Measured, and rounded up."""
 
-    scan: int = 7  # A brain's mask, and the one map that is being written.
-    box: int = 23  # For each voxel of the box around a brain: its values, tissues and rows.
-    box_channel: int = 16  # The same, for each further channel.
-    anatomy: int = 16  # The same, for structures and the maps that derive from them.
-    atlases: int = 200 * _MEGABYTE  # For those maps once: their atlases and deformation fields.
+    scan: int = 1  # Its mask, and as much again to apply the user's.
+    box: int = 7  # For each voxel of the box around a brain: its signal, tissues and rows,
+    slab: int = 7  # and working memory, up to the voxels of one slab.
+    priors: int = 16  # The same, for the user's.
+    channel: int = 2  # The same, for each further channel,
+    resampling: int = 2  # and while one is added,
+    registering: int = 85 * _MEGABYTE  # which also takes this.
+    structures: int = 65 * _MEGABYTE  # Their atlas and its warp.
+    template: int = 22 * _MEGABYTE  # The same, for morphometry,
+    morphometry: float = 4.5  # which keeps the cortex and the parcels for each voxel of the box.
     box_mm3: float = 6e6  # The box around a large brain, with its margin.
+    slab_voxels: int = 6_500_000
 
 
 _COSTS, _BRAIN_COSTS = _Costs(), _BrainCosts()
@@ -90,7 +96,8 @@ class Extent(NamedTuple):
 
     Only a scan has a `voxel_mm3`. `extra` is the bytes of masks and such beside the image. The maps
     of an image that `is_picture` hold bytes. `classes` counts those of any strokes,
-    and `borrowed` the bytes that the caller held before.
+    and `borrowed` the bytes that the caller held before. Scans that lie on grids of their own
+    have `stored` bytes in all.
     """
 
     elements: int
@@ -102,10 +109,14 @@ class Extent(NamedTuple):
     has_alpha: bool = False
     classes: int = 0
     borrowed: int = 0
+    stored: int = 0
+    has_priors: bool = False
+    has_parcellation: bool = False
 
     @property
     def nbytes(self) -> int:
-        return self.elements * self.channels * self.dtype.itemsize + self.extra - self.borrowed
+        stored = self.stored or self.elements * self.channels * self.dtype.itemsize
+        return stored + self.extra - self.borrowed
 
     @property
     def colors(self) -> int:
@@ -178,13 +189,17 @@ def _largest_step(extent: Extent, options: Options, maps: set[str], in_table: bo
     )
 
 
-def _for_brain(extent: Extent, maps: Collection[str]) -> int:
-    costs = _BRAIN_COSTS
+def _for_brain(extent: Extent, maps: set[str]) -> int:
+    costs, further = _BRAIN_COSTS, extent.channels - 1
     box = min(extent.elements, math.ceil(costs.box_mm3 / (extent.voxel_mm3 or 1e-9)))
-    each = costs.box + costs.box_channel * (extent.channels - 1)
-    uses_atlases = any(name in _ANATOMY or "mni" in name for name in maps)
-    anatomy = (costs.atlases + box * costs.anatomy) * uses_atlases
-    return extent.nbytes + extent.elements * costs.scan + box * each + anatomy
+    uses_template = extent.has_parcellation or any(m in _MORPHOMETRY or "mni" in m for m in maps)
+    held = extent.nbytes + extent.elements * costs.scan * (1 + bool(extent.extra))
+    held += min(box, costs.slab_voxels) * costs.slab
+    held += box * (costs.box + costs.channel * further + costs.priors * extent.has_priors)
+    adding = (costs.registering + box * costs.resampling) * bool(further)
+    deriving = costs.structures * (uses_template or "structures" in maps)
+    deriving += (costs.template + int(box * costs.morphometry)) * uses_template
+    return held + max(adding, deriving)
 
 
 def memory_to_quantize(extent: Extent, *, dithers: bool, compacts: bool) -> int:
@@ -267,6 +282,9 @@ def extent_of_scene(scene: Scene) -> Extent:
         is_picture=image.format == "png",
         has_alpha=image.alpha is not None,
         classes=len(scene.strokes.names) if scene.strokes else 0,
+        stored=sum(own.data.nbytes for own in (image, *scene.channels)) if scene.channels else 0,
+        has_priors=scene.priors is not None,
+        has_parcellation=scene.parcellation is not None,
     )
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fcmseg.base.image import Mask
+from fcmseg.base.image import Array, Mask
 
 
-def dilate(mask: Mask, radius: int | Sequence[int] = 1) -> Mask:
+def dilate(mask: Mask, radius: int | Sequence[int] | Array = 1) -> Mask:
     """Dilate by `radius` elements along each axis. It spares the import of `scipy.ndimage`."""
     mask = mask.copy("K")
     for axis, count in enumerate(np.broadcast_to(radius, mask.ndim)):

@@ -10,12 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from fcmseg.base.image import Array, Mask
-from fcmseg.base.jit import kernel
+from fcmseg.base.jit import lean_kernel
+from fcmseg.spatial.masked import overlapping_slabs
 from fcmseg.spatial.samples import face_offsets, sample_grid
 from fcmseg.spatial.tiles import Tile, ball, fine_axes, map_tiles
 
 _NOISE_SAMPLES = 20_000
 _RADIUS = {2: 3.2, 3: 1.95}  # By dimension. Farther candidates cost time and gain nothing.
+_REACH = 4  # Elements: the larger radius, and a patch.
 _DESPECKLED = 0.62  # Removing impulse noise takes some of the noise with them.
 _SMOOTH_FLOOR = 0.1  # Of the values' spread: smoothing also flattens the grain of a clean picture.
 
@@ -120,7 +122,17 @@ def denoise(
     return map_tiles(work, inside, margin, len(planes))
 
 
-@kernel
+def denoise_in_place(planes: Array, inside: Mask, spacing: Sequence[float], noise: Array) -> None:
+    """Do as `denoise` does to float32 planes, with room for only two slabs of them."""
+    core, denoised = slice(0), planes[:, :0]
+    for slab in overlapping_slabs(inside.shape, _REACH):
+        following = denoise(planes[:, slab.whole], inside[slab.whole], spacing, noise)
+        planes[:, core] = denoised  # Only now, since the halo must still be noisy.
+        core, denoised = slab.core, following[:, slab.inner]
+    planes[:, core] = denoised
+
+
+@lean_kernel
 def _add_similar(
     rows: Array,
     mask: Array,
@@ -168,7 +180,7 @@ def _add_similar(
                     target[i] += distance[i] * source[i]
 
 
-@kernel
+@lean_kernel
 def _despeckle(rows: Array, mask: Array, ring: Array, ranks: Array, out: Array) -> None:
     """Hold each value between its third lowest and third highest neighbor, which keeps corners."""
     start = ring[0]

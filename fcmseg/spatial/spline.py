@@ -44,6 +44,9 @@ class Spline:
     def at(self, grid: SampleGrid) -> "Spline":
         return Spline(tuple(b[p] for b, p in zip(self.bases, grid.indices, strict=True)))
 
+    def within(self, planes: slice) -> "Spline":
+        return Spline((self.bases[0][planes], *self.bases[1:]))
+
     def evaluate(self, coefficients: Array) -> Array:
         bases = [basis.T.astype(coefficients.dtype) for basis in self.bases]
         return contract(coefficients.reshape(self.knots), bases)

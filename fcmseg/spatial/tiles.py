@@ -8,11 +8,13 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from fcmseg.base.image import Array, Mask
 from fcmseg.base.parallel import blocks, map_blocks
+from fcmseg.spatial.masked import Packing, overlapping_slabs
 
 _TILE_SIDES = {1: 1 << 15, 2: 192, 3: 36}
 _THICK = 2.1  # Slices this much farther apart than pixels are no longer neighbors.
@@ -81,6 +83,23 @@ def map_tiles(work: Callable[[Tile], Array], inside: Mask, margin: Array, channe
 
     map_blocks(run, itertools.product(*cuts))
     return planes
+
+
+def map_packed_tiles(
+    work: Callable[[Array, slice, Tile], Array],
+    packing: Packing,
+    rows: Array,
+    margin: Array,
+    out: Array,
+) -> None:
+    """As `map_tiles`, from `rows` to `out`. `work` gets a slab's volumes, its planes and a tile."""
+    for slab in overlapping_slabs(packing.shape, margin[0]):
+        in_slab = partial(work, packing.unpack(rows, slab.whole), slab.whole)
+        volumes = map_tiles(in_slab, packing.inside[slab.whole], margin, len(out))
+        core = Packing(packing.inside[slab.core])
+        for volume, row in zip(volumes, out[:, packing.span(slab.core)], strict=True):
+            core.pack(volume[slab.inner].__getitem__, out=row)
+        del in_slab, volumes, volume
 
 
 def bounding_box(inside: Mask) -> tuple[slice, ...]:

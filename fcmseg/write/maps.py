@@ -5,16 +5,19 @@ from pathlib import Path
 import numpy as np
 
 from fcmseg.base.image import Array, Image
+from fcmseg.spatial.masked import MaskedVolume
 from fcmseg.write.png import write_png
 
 
-def write_map(stem: Path, values: Array, image: Image) -> None:
+def write_map(stem: Path, values: Array | MaskedVolume, image: Image) -> None:
     """Write `values` to `stem` plus the format's extension. PNG holds no floats: TIFF does."""
     if image.format == "nifti":
         from fcmseg.write.nifti import write_nifti
 
         write_nifti(Path(f"{stem}.nii.gz"), values, image)
-    elif image.format == "zarr":
+        return
+    values = np.asarray(values)
+    if image.format == "zarr":
         from fcmseg.write.zarr import write_zarr
 
         write_zarr(stem, values, image)

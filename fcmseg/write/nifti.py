@@ -12,13 +12,14 @@ import numpy as np
 from fcmseg.base.geometry import NiftiGeometry
 from fcmseg.base.image import Array, Image
 from fcmseg.base.parallel import blocks
+from fcmseg.spatial.masked import MaskedVolume
 from fcmseg.write.deflate import deflate_parts
 
 _BLOCK = 1 << 18
 _LONGEST_NIFTI1_AXIS = 32767
 
 
-def write_nifti(path: str | PathLike[str], values: Array, image: Image) -> None:
+def write_nifti(path: str | PathLike[str], values: Array | MaskedVolume, image: Image) -> None:
     """Write a map under a fresh header, which takes nothing from the scan's but its placement.
 
     Parameters
@@ -30,13 +31,12 @@ def write_nifti(path: str | PathLike[str], values: Array, image: Image) -> None:
     image
         The scan that the map belongs to.
     """
-    if values.dtype == bool:
-        values = values.view(np.uint8)
+    dtype = np.dtype(np.uint8) if values.dtype == bool else values.dtype
     if values.shape[len(image.shape) :] in ((), (1,)):
         shape = image.shape[: _geometry(image).ndim]
     else:
         shape = (*(*image.shape, 1, 1)[:3], values.shape[-1])
-    _write(path, _fresh_header(shape, values.dtype, image), _slabs(values))
+    _write(path, _fresh_header(shape, dtype, image), _slabs(values))
 
 
 def write_displacement(path: str | PathLike[str], slabs: Iterable[Array], image: Image) -> None:
@@ -96,8 +96,11 @@ def _geometry(image: Image) -> NiftiGeometry:
     return image.geometry if isinstance(image.geometry, NiftiGeometry) else NiftiGeometry()
 
 
-def _slabs(values: Array) -> Iterator[bytes]:
-    voxels = values.T  # The file's order: first axis fastest.
+def _slabs(values: Array | MaskedVolume) -> Iterator[bytes | memoryview]:
+    if isinstance(values, MaskedVolume) and values.layout.inside.flags.f_contiguous:
+        yield from (part.data.cast("B") for part in values.in_fortran_order())
+        return
+    voxels = np.asarray(values).T  # The file's order: first axis fastest.
     for volume in voxels if voxels.ndim > 3 else [voxels]:
         for slab in blocks(len(volume), max(1, _BLOCK // volume[0].size)):
             yield volume[slab].tobytes()

@@ -5,15 +5,16 @@ from fcmseg.brain.tissues.mixture import fit_mixture
 from fcmseg.brain.tissues.partial_volume import estimate_fractions
 from fcmseg.brain.tissues.priors import uniform_priors
 from fcmseg.brain.tissues.signals import Signals
+from fcmseg.spatial.masked import Packing
 
 
 def fractions_of(planes, values, means, smoothing=1.0):
     priors, signals = uniform_priors(len(values)), Signals(means, np.ones_like(means))
     mixture = fit_mixture(values, np.ones(len(values)), priors.at_samples, signals, 0 * means[0])
-    inside = np.ones(planes.shape[1:], bool)
-    return estimate_fractions(
-        planes, inside, (1,) * inside.ndim, mixture, priors.in_tile, smoothing
-    )
+    packing, rows = Packing(np.ones(planes.shape[1:], bool)), planes.reshape(len(planes), -1)
+    spacing = (1,) * len(packing.shape)
+    fractions = estimate_fractions(rows, packing, spacing, mixture, priors.in_tile, smoothing)
+    return packing.unpack(fractions.at(slice(None)))
 
 
 def unmix(truth, means, smoothing=1.0):

@@ -344,11 +344,8 @@ def test_no_saved_file_shows_more_than_a_rim_of_the_head(colin, tmp_path):
     assert 0.005 < np.mean((check == (255, 60, 60)).all(axis=-1)) < 0.05
 
     faceless = np.where(colin.gap > 12, 0, colin.head)
-    found = colin.result.result_maps.assignment
-    drawn = found.extras["check"]
-    assert np.array_equal(
-        drawn.func(*drawn.args[:2], drawn.args[1].take(faceless), *drawn.args[3:]), check
-    )
+    drawn = colin.result.result_maps.assignment.extras["check"]
+    assert np.array_equal(drawn.func(drawn.args[0], faceless, *drawn.args[2:]), check)
 
 
 def test_a_result_can_be_pickled(colin):

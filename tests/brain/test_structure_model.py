@@ -8,8 +8,9 @@ from scipy import ndimage
 
 from fcmseg.brain.anatomy.freesurfer import NUMBERS
 from fcmseg.brain.anatomy.structures import label_structures
-from fcmseg.brain.atlas.classes import FLUID, GRAY, INTRACRANIAL, WHITE
+from fcmseg.brain.atlas.classes import GRAY, INTRACRANIAL, WHITE
 from fcmseg.brain.atlas.structures import box_grid, load_structure_atlas, sample_atlas
+from fcmseg.spatial.masked import Packing
 
 SPACING = 1.5
 LEAST_DICE = dict.fromkeys(("lateral ventricle", "thalamus", "caudate", "putamen"), 0.955)
@@ -44,21 +45,21 @@ def phantom(*contrasts):
         return sample_atlas(np.tensordot(pooled, priors, 1), straight[:, *part])
 
     tissues = SimpleNamespace(
-        channels=np.array(channels, np.float32),
+        channels=np.array(channels, np.float32).reshape(len(channels), -1),
         means=np.array([SIGNALS[contrast][0] for contrast in contrasts]).T,
         deviations=np.full((3, len(contrasts)), 0.04),
         noise=np.full(len(contrasts), 0.03),
-        fractions=np.isin(INTRACRANIAL, FLUID)[classes][None] * 1.0,
-        inside=np.ones(shape, bool),
-        labels=lambda: (tissue + 1).astype(np.uint8)[classes],
-        lesions=lambda: np.zeros(shape),
+        fractions=SimpleNamespace(labels=(tissue + 1).astype(np.uint8)[classes].ravel),
+        packing=Packing(np.ones(shape, bool)),
+        lesion_rows=np.empty(0, int),
+        lesion_shares=np.empty(0),
         spacing=(SPACING,) * 3,
         to_atlas=to_atlas,
         is_mirrored=False,
         atlas_coordinates=lambda part: straight[:, *part].copy(),
         atlas_prior=atlas_prior,
     )
-    return tissues, truth
+    return tissues, truth.ravel()
 
 
 @pytest.mark.slow

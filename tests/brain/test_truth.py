@@ -29,10 +29,8 @@ def test_fractions_volumes_and_the_bias_field_are_the_true_ones(colin, truth, si
     volumes = [tissue["volume_ml"] for tissue in result.summary["classes"]]
     assert volumes[1:] == pytest.approx(truth[brain].sum(axis=0)[1:] * 0.008, rel=0.04)
     assert colin.dice(result, (truth.argmax(axis=-1) + 1) * brain) > 0.93
-    assert (
-        np.std(np.log((result.result_maps.assignment.extras["bias"]()[..., 0] / colin.gain)[brain]))
-        < 0.015
-    )
+    bias = np.asarray(result.result_maps.assignment.extras["bias"]())[..., 0]
+    assert np.std(np.log((bias / colin.gain)[brain])) < 0.015
 
 
 def test_the_summary_describes_the_fit_of_the_mixture(colin):

@@ -11,24 +11,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fcmseg.base.image import Array
+from fcmseg.base.image import Array, Mask
 from fcmseg.brain.atlas.classes import AROUND, GRAY, STEM, VENTRICLES, WHITE, Groups
 from fcmseg.brain.atlas.likelihood import priors_at
 from fcmseg.brain.parameters import LESIONS
 from fcmseg.brain.result import Brain
+from fcmseg.brain.tissues.fractions import Fractions
 from fcmseg.brain.tissues.signals import WM
 from fcmseg.spatial.components import connected_to
-from fcmseg.spatial.filters import gaussian
+from fcmseg.spatial.filters import gaussian, gaussian_radius
+from fcmseg.spatial.masked import overlapping_slabs
 from fcmseg.spatial.morphology import dilate
+from fcmseg.spatial.tiles import bounding_box
 
 
 @dataclass(frozen=True, eq=False)
 class Lesions:
-    voxels: Array  # Flat indices in the box.
+    rows: Array  # Among the voxels of the brain.
     shares: Array  # The fraction of each that is lesion.
 
 
-def find_lesions(brain: Brain, fractions: Array) -> Lesions:
+def find_lesions(brain: Brain, fractions: Fractions) -> Lesions:
     """Find lesions in the first channel that is a FLAIR or, without one, in the first of all.
 
     Parameters
@@ -36,73 +39,99 @@ def find_lesions(brain: Brain, fractions: Array) -> Lesions:
     brain
         With the atlas registered.
     fractions
-        Its tissues, `(3, *box)`.
+        Its tissues.
 
     Returns
     -------
     Lesions
     """
     assert brain.signals
-    flairs = [c for c in range(len(brain.scan.planes)) if brain.signals.contrast(c) == "flair"]
-    return _hyperintense(brain, flairs[0], fractions[WM]) if flairs else _gray_patches(brain)
+    flairs = [c for c in range(len(brain.scan.rows)) if brain.signals.contrast(c) == "flair"]
+    return _hyperintense(brain, flairs[0], fractions[WM] > 0.5) if flairs else _gray_patches(brain)
 
 
-def count_as_white_matter(fractions: Array, lesions: Lesions) -> None:
+def count_as_white_matter(fractions: Fractions, lesions: Lesions) -> None:
     """Give WM the lesions' share of their voxels, and divide the rest as before."""
-    rows = fractions.reshape(3, -1)
-    rows[:, lesions.voxels] *= 1 - lesions.shares
-    rows[WM, lesions.voxels] += lesions.shares
+    shares = fractions.at(lesions.rows) * (1 - lesions.shares)
+    shares[WM] += lesions.shares
+    fractions.put(lesions.rows, shares)
 
 
-def _hyperintense(brain: Brain, channel: int, white: Array) -> Lesions:
+def _hyperintense(brain: Brain, channel: int, white: Mask) -> Lesions:
     """Patches brighter than GM and than the WM around them, the more so near other classes."""
     assert brain.signals
-    p, inside, voxel = LESIONS, brain.scan.region.inside, _voxel_size(brain)
+    p, packing, voxel = LESIONS, brain.scan.region.packing, _voxel_size(brain)
     csf, gm, wm = brain.signals.means[:, channel].tolist()
     gray = (gm - wm) / (wm - csf)
     gain = min(max(p.usual_gray / max(gray, 1e-6), 1), p.most_gain)
-    signal, gray = (brain.scan.planes[channel] - wm) * (gain / (wm - csf)) * inside, gain * gray
-    normal = (white > 0.5) & (np.abs(signal) < p.normal_range)
-    total, weight = (
-        gaussian(v, p.background_mm / voxel, truncate=3) for v in (signal * normal, normal)
-    )
-    contrast = signal - total / (weight + np.float32(0.02))
-    del total, weight
-    smooth = gaussian(contrast, p.smoothing_mm / voxel)
+    signal, gray = (brain.scan.rows[channel] - wm) * (gain / (wm - csf)), gain * gray
+    background = _background(brain, signal, white)
 
     unit = max(gray, p.usual_gray)
     groups = [GRAY, STEM, (*VENTRICLES, "choroid plexus"), ("outer CSF", *AROUND)]
     margins = [p.gray_margin * unit, p.stem_margin * unit, p.ventricle_margin, p.surface_margin]
-    coarse = _priors(brain, groups, np.array([margins], np.float32))[0]
-    margin = gaussian(_upsampled(brain, coarse), 1 / voxel)
-    is_bright = signal > gray + p.above_gray * unit
-    seeds = is_bright & (smooth > p.seed + margin)
-    cores = connected_to(is_bright & (smooth > p.core + p.core_margin * margin), seeds)
-    voxels = np.flatnonzero(dilate(cores, (voxel < 1.5).astype(int).tolist()) & inside)
-    edges = p.edge + p.edge_margin * margin.ravel()[voxels]
-    return _lesions(voxels, contrast.ravel()[voxels] / edges - 0.5)
+    coarse_margin = _priors(brain, groups, np.array([margins], np.float32))[0]
+    seeds, cores = (signal > gray + p.above_gray * unit for _ in range(2))
+    shares = np.empty_like(signal)
+    for slab in overlapping_slabs(packing.shape, gaussian_radius(1 / voxel[0])):
+        inside, rows = packing.inside[slab.core], packing.span(slab.core)
+        margin = gaussian(_upsampled(brain, coarse_margin, slab.whole), 1 / voxel)
+        margin = margin[slab.inner][inside]
+        contrast = packing.unpack(signal, slab.whole)
+        contrast -= _upsampled(brain, background, slab.whole)
+        smooth = gaussian(contrast, p.smoothing_mm / voxel)[slab.inner][inside]
+        seeds[rows] &= smooth > p.seed + margin
+        cores[rows] &= smooth > p.core + p.core_margin * margin
+        shares[rows] = contrast[slab.inner][inside] / (p.edge + p.edge_margin * margin) - 0.5
+    del signal, contrast
+    grown = connected_to(packing.unpack(cores), packing.unpack(seeds))
+    near = np.flatnonzero(dilate(grown, (voxel < 1.5).astype(int))[packing.inside])
+    return _lesions(near, shares[near])
+
+
+def _background(brain: Brain, signal: Array, white: Mask) -> Array:
+    """The local mean signal of normal WM, on the grid of `_priors`."""
+    p, steps = LESIONS, _steps(brain)
+    lattice = tuple(slice(None, None, step) for step in steps)
+    signal, white = (brain.scan.region.packing.at(one[None], lattice)[0] for one in (signal, white))
+    normal = white & (np.abs(signal) < p.normal_range)
+    sigma = p.background_mm / _voxel_size(brain) / steps
+    total, weight = (gaussian(one, sigma, truncate=3) for one in (signal * normal, normal))
+    return total / (weight + np.float32(0.02))
 
 
 def _gray_patches(brain: Brain) -> Lesions:
     """Thick patches that look like GM deep in the cerebral WM. Thin ones may be cortex."""
     assert brain.signals
-    p, plane = LESIONS, brain.scan.planes[0]
+    p, packing = LESIONS, brain.scan.region.packing
     (csf, gm, wm), deviation = brain.signals.means[:, 0], brain.signals.deviations[WM, 0]
     unit = float(np.copysign(max(p.toward_gray * abs(gm - wm), 3 * deviation), gm - wm))
-    signal = (plane - np.float32(wm)) / unit
+    signal = brain.scan.rows[0] - np.float32(wm)
+    signal /= unit
     is_fluid = signal > max(0.7 * (csf - wm) / unit, 2)
-    allowed, deep = brain.scan.region.inside & (signal > 0.7) > is_fluid, signal > 1
-    del signal  # The blur below is the peak of the whole recipe's memory.
     gray, white = _priors(brain, [GRAY, WHITE[:1]], np.eye(2, dtype=np.float32))
+    deep = packing.unpack(signal > 1)
+    deep &= _upsampled(brain, (gray < 0.02) & (white > 0.9))
+    seeds = _thick_parts(deep, packing.unpack(is_fluid), p.thickness_mm / _voxel_size(brain))
+    if not seeds.any():
+        return Lesions(np.empty(0, np.intp), np.empty(0, np.float32))
+    allowed = packing.unpack((signal > 0.7) > is_fluid)
     allowed &= _upsampled(brain, (gray < 0.2) & (white > 0.5))
-    deep = (deep & allowed & _upsampled(brain, (gray < 0.02) & (white > 0.9))) > dilate(is_fluid)
-    seeds = gaussian(deep, p.thickness_mm / _voxel_size(brain), truncate=3) > 0.6
-    voxels = np.flatnonzero(connected_to(allowed, seeds) if seeds.any() else seeds)
-    return _lesions(voxels, ((plane.ravel()[voxels] - np.float32(wm)) / unit - 0.7) / 0.4)
+    rows = np.flatnonzero(connected_to(allowed, seeds)[packing.inside])
+    return _lesions(rows, (signal[rows] - 0.7) / 0.4)
 
 
-def _lesions(voxels: Array, shares: Array) -> Lesions:
-    return Lesions(voxels[shares > 0], shares[shares > 0].clip(max=1))
+def _thick_parts(mask: Mask, fluid: Mask, sigma: Array) -> Mask:
+    """Wear the mask down to what survives a blur, without the voxels beside fluid."""
+    if mask.any():
+        box = bounding_box(mask)
+        apart = mask[box] > dilate(fluid[box])
+        mask[box] = gaussian(apart, sigma, mode="constant", truncate=3) > 0.6
+    return mask
+
+
+def _lesions(rows: Array, shares: Array) -> Lesions:
+    return Lesions(rows[shares > 0], shares[shares > 0].clip(max=1))
 
 
 def _voxel_size(brain: Brain) -> Array:
@@ -124,8 +153,10 @@ def _steps(brain: Brain) -> Array:
     return np.rint(2 / _voxel_size(brain)).clip(1).astype(int)
 
 
-def _upsampled(brain: Brain, coarse: Array) -> Array:
-    """From the grid of `_priors` to the box."""
-    for axis, step in reversed(list(enumerate(_steps(brain)))):
-        coarse = coarse.take(np.arange(brain.crop.shape[axis]) // step, axis)
-    return coarse
+def _upsampled(brain: Brain, coarse: Array, planes: slice = slice(None)) -> Array:
+    """From the grid of `_priors` to some planes of the box."""
+    x, y, z = (
+        np.arange(n) // step for n, step in zip(brain.crop.shape, _steps(brain), strict=True)
+    )
+    x = x[planes]
+    return coarse[x[0] : x[-1] + 1].take(z, 2).take(y, 1).take(x - x[0], 0)

@@ -26,8 +26,10 @@ from fcmseg.brain.atlas.classes import INTRACRANIAL, VENTRICLES
 from fcmseg.brain.atlas.structures import StructureAtlas, box_grid, sample_atlas
 from fcmseg.brain.registration.demons import Stage, register
 from fcmseg.brain.registration.field import jacobian_determinant, resample, warp
+from fcmseg.brain.registration.sampling import downsampled
 from fcmseg.brain.tissue_maps import TissueMaps
 from fcmseg.spatial.filters import gaussian
+from fcmseg.spatial.masked import Packing
 
 _IS_CSF = np.isin(INTRACRANIAL, ("outer CSF", *VENTRICLES))
 _HALF = np.s_[..., ::2, ::2, ::2]  # Intensities are estimated on every second node of the grid.
@@ -150,7 +152,7 @@ def fit_structure_model(
     tissues
         The scan, with its tissues and its coarse map to the atlas.
     ventricles
-        A first estimate of its lateral ventricles.
+        A first estimate of the rows of its lateral ventricles.
     atlas
         The priors and the template.
     parameters
@@ -163,15 +165,14 @@ def fit_structure_model(
     """
     grid_to_atlas, shape = box_grid(parameters.grid_mm)
     from_grid = np.linalg.solve(tissues.to_atlas, grid_to_atlas)
-    on_grid = partial(_on_grid, from_grid=from_grid, shape=shape)
+    on_grid = partial(_on_grid, tissues.packing, from_grid, shape)
     csf = tissues.means[0].astype(np.float32)
     scan = np.stack(  # With CSF around the brain, as in the template.
-        [
-            on_grid(np.where(tissues.inside, channel - mean, 0)) + mean
-            for channel, mean in zip(tissues.channels, csf, strict=True)
-        ]
+        [on_grid(channel, mean) for channel, mean in zip(tissues.channels, csf, strict=True)]
     )
-    known = on_grid(tissues.inside > (tissues.lesions() > 0.5))
+    is_normal = np.ones(tissues.packing.rows, bool)
+    is_normal[tissues.lesion_rows] = tissues.lesion_shares <= 0.5
+    known = on_grid(is_normal)
     # The brain's outline counts, but not what is missing beyond it.
     weights = np.minimum(4 * gaussian(known, 1), 1)
 
@@ -193,11 +194,13 @@ def fit_structure_model(
     return StructureModel(np.linalg.inv(from_grid), coordinates, prior_weights, means, deviations)
 
 
-def _on_grid(volume: Array, from_grid: Array, shape: tuple[int, ...]) -> Array:
-    """A volume of the scan's box on the grid, smoothed against aliasing, and 0 beyond the box."""
-    shrink = np.linalg.norm(from_grid[:3, :3], axis=1)
-    volume = gaussian(np.pad(volume, 1), 0.4 * np.sqrt(np.maximum(shrink**2 - 1, 0)))
-    return resample(volume[None], from_grid + np.outer([1, 1, 1, 0], [0, 0, 0, 1]), shape)[0]
+def _on_grid(
+    packing: Packing, from_grid: Array, shape: tuple[int, ...], rows: Array, outside: float = 0
+) -> Array:
+    """A map of the scan on the grid, with this value beyond its mask."""
+    shrink, level = np.linalg.norm(from_grid[:3, :3], axis=1), np.float32(outside)
+    sigma = 0.4 * np.sqrt(np.maximum(shrink**2 - 1, 0))
+    return downsampled(lambda some: rows[some] - level, packing, sigma, from_grid, shape, 1) + level
 
 
 def _coarse_coordinates(tissues: TissueMaps, parameters: StructureParameters) -> Array:

@@ -14,6 +14,7 @@ References
 
 import numpy as np
 
+from fcmseg.base.blas import one_blas_thread
 from fcmseg.base.image import Array
 from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.brain.anatomy.freesurfer import NUMBERS
@@ -24,7 +25,6 @@ from fcmseg.brain.anatomy.structure_model import (
 )
 from fcmseg.brain.atlas.classes import FLUID, INTRACRANIAL, VENTRICLES
 from fcmseg.brain.atlas.structures import load_structure_atlas, sample_atlas
-from fcmseg.brain.blas import one_blas_thread
 from fcmseg.brain.registration.field import sample
 from fcmseg.brain.tissue_maps import TissueMaps
 
@@ -58,19 +58,23 @@ def label_structures(tissues: TissueMaps, parameters: StructureParameters = PARA
     Returns
     -------
     structures
-        FreeSurfer's numbers as uint8 on the box of `tissues`, and 0 outside the brain.
+        FreeSurfer's numbers as uint8, for the rows of `tissues`.
     """
-    labels, atlas = tissues.labels(), load_structure_atlas()
-    slabs = blocks(len(labels), max(_BLOCK // labels[0].size, 1))
+    packing, labels, atlas = tissues.packing, tissues.fractions.labels(), load_structure_atlas()
+    slabs = blocks(len(packing.inside), max(_BLOCK // packing.inside[0].size, 1))
     classes, is_right = _CEREBRUM[labels], np.empty(labels.shape, bool)
 
     def start(slab: slice) -> None:
         """The head atlas finds the sides, and lateral ventricles of any size."""
-        part = (slab, slice(None), slice(None))
-        is_right[slab] = tissues.atlas_coordinates(part)[0] > 0
+        part, inside, rows = (
+            (slab, slice(None), slice(None)),
+            packing.inside[slab],
+            packing.span(slab),
+        )
+        is_right[rows] = tissues.atlas_coordinates(part)[0][inside] > 0
         lateral, other = tissues.atlas_prior(_CSF_GROUPS, part)
-        is_lateral = (labels[slab] == 1) & (lateral > other + parameters.min_tissue_prior)
-        classes[slab][is_lateral] = _VENTRICLE
+        is_lateral = (lateral > other + parameters.min_tissue_prior)[inside]
+        classes[rows][is_lateral & (labels[rows] == 1)] = _VENTRICLE
 
     map_blocks(start, slabs)
     model = fit_structure_model(tissues, classes == _VENTRICLE, atlas, parameters)
@@ -78,25 +82,25 @@ def label_structures(tissues: TissueMaps, parameters: StructureParameters = PARA
     last = np.array(model.coordinates.shape[1:])[:, None] - 1
 
     def refine(slab: slice) -> None:
-        i, j, k = np.nonzero(tissues.inside[slab])
+        i, j, k = np.nonzero(packing.inside[slab])
         nodes = to_grid[:3, :3] @ np.array([i + slab.start, j, k], np.float32) + to_grid[:3, 3:]
         coordinates = sample(model.coordinates, nodes)
         # The grid's faces continue beyond it, which is right only for the spinal cord, below.
         on_grid = (nodes <= last).all(axis=0) & (nodes[:2] >= 0).all(axis=0)
         near = np.flatnonzero(on_grid & (sample_atlas(atlas.domain, coordinates)[0] > 0.5))
-        voxels, coordinates = (i[near] + slab.start, j[near], k[near]), coordinates[:, near]
-        priors, values = sample_atlas(atlas.priors, coordinates), tissues.channels[:, *voxels]
+        rows, coordinates = packing.span(slab).start + near, coordinates[:, near]
+        priors, values = sample_atlas(atlas.priors, coordinates), tissues.channels[:, rows]
         best = _posterior(priors, values, nodes[:, near], model, parameters).argmax(axis=0)
-        best = _follow_tissues(best, labels[voxels], priors, parameters.min_tissue_prior)
+        best = _follow_tissues(best, labels[rows], priors, parameters.min_tissue_prior)
         # A cavity, or a ventricle that the warp falls short of, is no solid structure.
-        is_csf = (labels[voxels] == 1) & (_csf_share(values, tissues) > parameters.pure_csf)
+        is_csf = (labels[rows] == 1) & (_csf_share(values, tissues) > parameters.pure_csf)
         is_cavity = is_csf & ~_IS_FLUID[best]
-        classes[voxels] = np.where(is_cavity, classes[voxels], best)
-        is_right[voxels] = coordinates[0] > 0
+        classes[rows] = np.where(is_cavity, classes[rows], best)
+        is_right[rows] = coordinates[0] > 0
 
     map_blocks(refine, slabs)
     sides = (is_right != tissues.is_mirrored).view(np.uint8)
-    return _NUMBERS[2 * classes + sides] * tissues.inside
+    return _NUMBERS[2 * classes + sides]
 
 
 def _posterior(

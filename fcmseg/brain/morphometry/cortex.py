@@ -1,6 +1,6 @@
 """The cerebral cortex of a segmented brain, as columns with a thickness."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from fcmseg.brain.morphometry.parameters import PARAMETERS
 from fcmseg.brain.morphometry.thickness import cortical_thickness
 from fcmseg.brain.tissue_maps import TissueMaps
 from fcmseg.spatial.filters import gaussian
+from fcmseg.spatial.masked import Packing, overlapping_slabs
 from fcmseg.spatial.tiles import bounding_box
 
 _MARGIN = 3  # Voxels around the cortex, so that the kernels need no bounds checks.
@@ -25,7 +26,7 @@ class Cortex:
     Attributes
     ----------
     voxels
-        Their flat indices in the box.
+        Which of the brain's rows they are.
     columns
         For each, a number that it shares with the rest of its column.
     thickness
@@ -34,7 +35,7 @@ class Cortex:
         Whether it is its column's innermost voxel. A mean over these is one over the white surface.
     """
 
-    voxels: Array
+    voxels: Mask
     columns: Array
     thickness: Array
     is_base: Mask
@@ -54,7 +55,7 @@ def find_cortex(tissues: TissueMaps, structures: Array) -> Cortex:
     tissues
         The brain.
     structures
-        FreeSurfer's numbers in the same box.
+        FreeSurfer's numbers for its rows.
 
     Returns
     -------
@@ -62,25 +63,29 @@ def find_cortex(tissues: TissueMaps, structures: Array) -> Cortex:
         All the voxels that `structures` calls cerebral cortex.
     """
     cortex = mask_of(structures, ["cerebral cortex"])
-    csf, _, wm = tissues.fractions
-    white, outside, labels = (_framed(volume, cortex) for volume in (wm, csf, structures))
-    under, beyond = mask_of(labels, _UNDER), mask_of(labels, HINDBRAIN) | (labels == 0)
-    white[under], outside[under], white[beyond], outside[beyond] = 1, 0, 0, 1
-    if unmixed := _unmixed(tissues, cortex):
-        own = _framed(cortex, cortex)
-        outside[own], white[own] = unmixed
-    return _measured(white, outside, cortex, tissues.spacing)
+
+    def sides(rows: slice) -> tuple[Array, Array]:
+        outside, _, white = tissues.fractions.at(rows)
+        under, beyond = (mask_of(structures[rows], one) for one in (_UNDER, HINDBRAIN))
+        white[under], outside[under], white[beyond], outside[beyond] = 1, 0, 0, 1
+        if unmixed := _unmixed(tissues, tissues.channels[:, rows][:, cortex[rows]]):
+            outside[cortex[rows]], white[cortex[rows]] = unmixed
+        return white, outside
+
+    return _by_slabs(cortex, sides, tissues.packing, tissues.spacing)
 
 
-def find_gray_layer(fractions: Array, spacing: Sequence[float]) -> Cortex:
+def find_gray_layer(
+    fractions: Iterable[Array], packing: Packing, spacing: Sequence[float]
+) -> Cortex:
     """Measure all gray matter as cortex.
 
     Parameters
     ----------
     fractions
-        Of CSF, GM and WM, shaped `(3, x, y, z)`. Where all are 0 there is no tissue.
-    spacing
-        The voxel size along each axis, in mm.
+        Of CSF, GM and WM, a row each.
+    packing, spacing
+        Where the rows lie, and the voxel size along each axis, in mm.
 
     Returns
     -------
@@ -89,8 +94,31 @@ def find_gray_layer(fractions: Array, spacing: Sequence[float]) -> Cortex:
     """
     csf, gm, wm = fractions
     cortex = (gm > csf) & (gm >= wm)
-    white = _framed(wm, cortex)
-    return _measured(white, 1 - white - _framed(gm, cortex), cortex, spacing)
+    return _by_slabs(cortex, lambda rows: (wm[rows], csf[rows]), packing, spacing)
+
+
+def _by_slabs(
+    cortex: Mask,
+    sides: Callable[[slice], tuple[Array, Array]],
+    packing: Packing,
+    spacing: Sequence[float],
+) -> Cortex:
+    """`sides` gives the fractions of some rows that lie under the cortex, and beyond it."""
+    count = np.count_nonzero(cortex)
+    whole = Cortex(cortex, *(np.empty(count, kind) for kind in (np.int32, np.float32, bool)))
+    for slab in overlapping_slabs(packing.shape, round(PARAMETERS.halo_mm / spacing[0])):
+        rows, core = packing.span(slab.whole), packing.span(slab.core)
+        part, own = Packing(packing.inside[slab.whole]), packing.unpack(cortex, slab.whole)
+        white, outside = (_framed(part.unpack(side), own) for side in sides(rows))
+        outside[~_framed(part.inside, own)] = 1
+        columns, thickness, is_base = _measured(white, outside, _framed(own, own), spacing)
+        first, start, stop = (
+            int(np.count_nonzero(cortex[:end])) for end in (rows.start, core.start, core.stop)
+        )
+        inner = slice(start - first, stop - first)
+        whole.columns[start:stop] = first + columns[inner]
+        whole.thickness[start:stop], whole.is_base[start:stop] = thickness[inner], is_base[inner]
+    return whole
 
 
 def _framed(volume: Array, cortex: Mask) -> Array:
@@ -101,27 +129,28 @@ def _framed(volume: Array, cortex: Mask) -> Array:
     return np.pad(volume[tuple(slice(*ends) for ends in held)], np.abs(wanted - held))
 
 
-def _measured(white: Array, outside: Array, cortex: Mask, spacing: Sequence[float]) -> Cortex:
-    """`white` and `outside` are the framed fractions under and beyond the cortex."""
+def _measured(
+    white: Array, outside: Array, cortex: Mask, spacing: Sequence[float]
+) -> tuple[Array, Array, Mask]:
+    """The last three fields of a `Cortex`. A column's number is its base's place in the cortex."""
     amount, sigmas = PARAMETERS.sharpening, PARAMETERS.sharpening_mm / np.array(spacing)
     white -= amount / (1 + amount) * gaussian(white, sigmas, truncate=2.5)
     white *= 1 + amount
-    own = _framed(cortex, cortex)
-    found = find_columns(white, own & (white <= 0.5) & (outside < 0.5), spacing)
-    thickness = _smoothed(cortical_thickness(found, outside), found)
+    columns = find_columns(white, cortex & (white <= 0.5) & (outside < 0.5), spacing)
+    thickness = _smoothed(cortical_thickness(columns, outside), columns)
 
     # The cortex's voxels that are mostly WM or CSF join the column of a neighbor.
-    voxels, bases = np.flatnonzero(own), np.full(own.size, -1, np.int32)
-    bases[found.voxels] = found.bases
+    voxels, bases = np.flatnonzero(cortex), np.full(cortex.size, -1, np.int32)
+    bases[columns.voxels], steps = columns.bases, (*columns.strides, *-columns.strides)
     for _ in range(_MARGIN):
         left = voxels[bases[voxels] < 0]
-        bases[left] = np.max([bases[left + step] for step in (*found.strides, *-found.strides)], 0)
-    bases, rows = bases[voxels], found.rows.ravel()[voxels]
-    return Cortex(
-        voxels=np.flatnonzero(cortex),
-        columns=np.where(bases < 0, len(thickness) + np.arange(len(bases), dtype=np.int32), bases),
-        thickness=np.append(thickness, np.float32(0))[bases],
-        is_base=(rows >= 0) & (rows == bases),
+        bases[left] = np.max([bases[left + step] for step in steps], 0)
+    bases, rows = bases[voxels], columns.rows.ravel()[voxels]
+    places = np.append(np.flatnonzero(rows >= 0), 0)
+    return (
+        np.where(bases < 0, np.arange(len(bases)), places[bases]),
+        np.append(thickness, np.float32(0))[bases],
+        (rows >= 0) & (rows == bases),
     )
 
 
@@ -139,7 +168,7 @@ def _smoothed(thickness: Array, columns: Columns) -> Array:
     return smoothed
 
 
-def _unmixed(tissues: TissueMaps, cortex: Mask) -> tuple[Array, Array] | None:
+def _unmixed(tissues: TissueMaps, signals: Array) -> tuple[Array, Array] | None:
     """The cortex's CSF and WM fractions by its signal alone, if GM's lies between theirs.
 
     The tissue model's priors smooth away the thin gyral WM and narrow sulci that thickness needs.
@@ -147,7 +176,6 @@ def _unmixed(tissues: TissueMaps, cortex: Mask) -> tuple[Array, Array] | None:
     csf, gm, wm = tissues.means / tissues.deviations[1]
     if np.dot(csf - gm, wm - gm) >= 0:
         return None
-    signals = np.array([channel[cortex] for channel in tissues.channels])
     offsets = signals / tissues.deviations[1, :, None] - gm[:, None]
     to_csf, to_wm = (
         np.einsum("i,ij->j", way / np.dot(way, way), offsets).clip(0, 1)

@@ -18,7 +18,6 @@ from fcmseg.brain.morphometry.parcels import (
     region_table,
 )
 from fcmseg.brain.morphometry.picture import draw_template_outline
-from fcmseg.brain.preprocessing.crop import Crop
 from fcmseg.brain.template.mni152 import REGISTRATION_GRID, load_template
 from fcmseg.brain.tissue_maps import TissueMaps
 from fcmseg.write.nifti import itk_affine
@@ -27,30 +26,31 @@ _RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
 
 
 class Thickness:
-    """The thickness of a cortex in the box `crop`."""
+    """The thickness of the cortex that `find` gives."""
 
-    def __init__(self, crop: Crop, find: Callable[[], Cortex]) -> None:
-        self.crop, self.cortex = crop, Once(find)
+    def __init__(self, find: Callable[[], Cortex]) -> None:
+        self.cortex = Once(find)
 
     def thickness(self) -> Array:
-        cortex, volume = self.cortex(), np.zeros(self.crop.shape, np.float32)
-        volume.ravel()[cortex.voxels] = cortex.thickness
-        return self.crop.put(volume)
+        cortex = self.cortex()
+        rows = np.zeros(len(cortex.voxels), np.float32)
+        rows[cortex.voxels] = cortex.thickness
+        return rows
 
     def mean_thickness(self) -> float:
         cortex = self.cortex()
-        return float(cortex.mean_thickness(np.zeros(len(cortex.voxels), int), 1)[0])
+        return float(cortex.mean_thickness(np.zeros(len(cortex.columns), np.uint8), 1)[0])
 
 
 class Morphometry(Thickness):
-    """Each public method makes the map or table of its name.
+    """Each public method makes the table or map of its name. Maps of the scan are rows of its box.
 
     Parameters
     ----------
     tissues
         The segmented brain.
     structures, corrected
-        Make its structures in the box, and its corrected scan on the scan's grid.
+        Make the rows of its structures and of its corrected scan.
     atlas
         The user's regions in MNI space, if any.
     has_thickness
@@ -65,12 +65,12 @@ class Morphometry(Thickness):
         atlas: Image | None,
         has_thickness: bool,
     ) -> None:
-        super().__init__(tissues.crop, lambda: find_cortex(tissues, structures()))
+        super().__init__(lambda: find_cortex(tissues, structures()))
         self.tissues, self.structures, self.corrected = tissues, structures, corrected
         self.has_thickness = has_thickness
         self.warp = warp = Once(lambda: find_warp(tissues, structures()))
         cortex = self.cortex  # No function here refers to self, so that it is freed at once.
-        self._parcels = Once(lambda: find_parcels(structures(), cortex(), warp()))
+        self._parcels = Once(lambda: find_parcels(tissues.packing, structures(), cortex(), warp()))
         if atlas is not None:
             self.atlas = atlas
             self._regions = Once(
@@ -78,13 +78,13 @@ class Morphometry(Thickness):
             )
 
     def parcels(self) -> Array:
-        return self.crop.put(self._parcels())
+        return self._parcels()
 
     def parcel_table(self) -> Table:
         return parcel_table(self.tissues, self._parcels(), self.cortex(), self.has_thickness)
 
     def parcellation(self) -> Array:
-        return self.crop.put(self._regions())
+        return self._regions()
 
     def parcellation_table(self) -> Table:
         regions, cortex = self._regions(), self.cortex()
@@ -92,8 +92,8 @@ class Morphometry(Thickness):
 
     def mni_corrected(self) -> Array:
         """With a last axis of channels if there are several."""
-        warp, channels = self.warp(), np.moveaxis(self.corrected(), -1, 0)
-        volumes = [warp.normalize(self.crop.view(channel)) for channel in channels]
+        warp = self.warp()
+        volumes = [warp.normalize(rows, self.tissues.packing) for rows in self.corrected()]
         return volumes[0] if len(volumes) == 1 else np.stack([one.T for one in volumes]).T
 
     def mni_csf(self) -> Array:
@@ -113,7 +113,7 @@ class Morphometry(Thickness):
 
     def field(self, name: str) -> Field:
         """In ITK's convention, a field that resamples to a grid lies on that grid, in LPS mm."""
-        image, to_voxels = self.tissues.image, self.crop.to_voxels()
+        image, to_voxels = self.tissues.image, self.tissues.crop.to_voxels()
         if name == "to_mni":
             field = self.warp().field_to_scan(itk_affine(image) @ to_voxels)
         else:
@@ -121,21 +121,19 @@ class Morphometry(Thickness):
         return field.in_axes(_RAS_TO_LPS)
 
     def template_fit(self) -> Array:
-        """The template on the scan's grid: its likeliest channel from 1, and 0 for none."""
+        """The template on the scan: its likeliest channel from 1, and 0 for none."""
         channels = load_template().channels
         labels = np.where(channels.sum(axis=0) > 127, channels.argmax(axis=0) + 1, 0).astype("u1")
-        inside, fit = np.flatnonzero(self.tissues.inside), np.zeros(self.crop.shape, np.uint8)
-        fit.ravel()[inside] = look_up(
-            labels, REGISTRATION_GRID.affine, self.warp(), inside, fit.shape, "constant"
-        )
-        return self.crop.put(fit)
+        affine, packing = REGISTRATION_GRID.affine, self.tissues.packing
+        return look_up(labels, affine, self.warp(), packing, "constant")
 
     def template_outline(self, width: int) -> Array:
-        scan = self.warp().normalize(self.crop.view(self.corrected()[..., 0]))
+        scan = self.warp().normalize(self.corrected()[0], self.tissues.packing)
         return draw_template_outline(scan, width)
 
     def _modulated(self, tissue: int) -> Array:
         """Each voxel holds the scan's volume of the tissue, in mm³."""
-        volume = self.warp().normalize(self.tissues.fractions[tissue], modulate=True)
+        rows, packing = self.tissues.fractions[tissue], self.tissues.packing
+        volume = self.warp().normalize(rows, packing, modulate=True)
         volume *= np.float32(np.prod(self.tissues.spacing))
         return volume

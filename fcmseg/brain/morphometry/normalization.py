@@ -11,27 +11,38 @@ References
        21-36.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.linalg import inv
 
-from fcmseg.base.image import Array
-from fcmseg.base.parallel import blocks, map_blocks
+from fcmseg.base.blas import one_blas_thread
+from fcmseg.base.image import Array, Mask
+from fcmseg.base.parallel import blocks
 from fcmseg.brain.atlas.classes import GRAY, WHITE
-from fcmseg.brain.blas import one_blas_thread
 from fcmseg.brain.morphometry.compartments import DEEP_GRAY, HINDBRAIN, VENTRICLES, mask_of
 from fcmseg.brain.morphometry.parameters import PARAMETERS
 from fcmseg.brain.registration.demons import register, unfold
 from fcmseg.brain.registration.field import invert, jacobian_determinant, resample, sample
+from fcmseg.brain.registration.sampling import downsampled
 from fcmseg.brain.template.mni152 import GRID, REGISTRATION_GRID, Grid, load_template
 from fcmseg.brain.tissue_maps import TissueMaps
-from fcmseg.spatial.filters import gaussian
+from fcmseg.brain.tissues.signals import CSF, GM, WM
+from fcmseg.spatial.masked import Packing, overlapping_slabs
 
 _FROM_GRID = inv(REGISTRATION_GRID.affine) @ GRID.affine
 _SLAB = 1 << 20  # Voxels that are made at a time.
 _ATLAS_STEP_MM = 4  # The head atlas is smooth, so it is read on a coarse lattice.
+# Each channel of the template sums some tissues, within these structures or outside them.
+_CHANNELS = (
+    ([GM], (*VENTRICLES, *DEEP_GRAY, *HINDBRAIN), False),
+    ([WM], DEEP_GRAY, False),
+    ([CSF, GM], VENTRICLES, True),
+    ([GM, WM], DEEP_GRAY, True),
+    ([GM, WM], HINDBRAIN, True),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,23 +69,30 @@ class Warp:
         positions += sample(self.forward, positions)
         return _apply(inv(affine) @ REGISTRATION_GRID.affine, positions)
 
-    def normalize(self, volume: Array, *, modulate: bool = False) -> Array:
-        """A volume of the box on `GRID`, in Fortran order.
+    def normalize(self, rows: Array, packing: Packing, *, modulate: bool = False) -> Array:
+        """A map of the box on `GRID`, in Fortran order.
 
         With `modulate`, a voxel is scaled by the number of the box's voxels that it stands for.
         """
-        to_box, source = inv(self.affine), np.ascontiguousarray(volume[None], np.float32)
-        vectors = _apply(to_box, self.inverse, translate=False)
         out = np.zeros(GRID.shape, np.float32, "F")
-        for part, corner in _slabs(self._extent(volume)):
+        for slab in overlapping_slabs(packing.shape, 1):  # Their shares add up.
+            source = packing.unpack(rows, slab.whole)
+            source[: slab.inner.start] = source[slab.inner.stop :] = 0
+            shifted = replace(self, affine=self.affine @ _shift([slab.whole.start, 0, 0]))
+            shifted._add(source, packing.inside[slab.whole], modulate, out)
+        return out
+
+    def _add(self, source: Array, inside: Mask, modulate: bool, out: Array) -> None:
+        to_box = inv(self.affine)
+        vectors = _apply(to_box, self.inverse, translate=False)
+        for part, corner in _slabs(self._extent(inside)):
             # A voxel more on each side, for the Jacobian's differences.
             matrix, shape = _FROM_GRID @ corner @ _shift(-1), np.add(out[part].T.shape, 2).tolist()
             offsets = resample(vectors, matrix, shape)
-            values = resample(source, to_box @ matrix, shape, offsets, fill=0)[0]
+            values = resample(source[None], to_box @ matrix, shape, offsets, fill=0)[0]
             if modulate:
                 values *= np.abs(jacobian_determinant(offsets, to_box @ matrix))
-            out[part].T[...] = values[1:-1, 1:-1, 1:-1]
-        return out
+            out[part].T[...] += values[1:-1, 1:-1, 1:-1]
 
     def field_to_scan(self, to_world: Array) -> "Field":
         """On `GRID`, the way to the matching point of the scan. `to_world` places the box."""
@@ -88,13 +106,15 @@ class Warp:
         vectors = _apply(to_mm, self.forward, translate=False)
         return Field(tuple(shape), to_mm @ from_grid - to_world, vectors, from_grid)
 
-    def _extent(self, volume: Array) -> list[slice]:
-        """The part of `GRID` that a volume's nonzero voxels reach, found from every other one."""
-        some = 2 * np.array(np.nonzero(volume[::2, ::2, ::2]))
+    def _extent(self, inside: Mask) -> list[slice]:
+        """The part of `GRID` that a mask of the box reaches, found from a voxel every 2 mm."""
+        sizes = np.linalg.norm(self.affine[:3, :3], axis=0)
+        steps = np.rint(1 / sizes).clip(1).astype(int)
+        some = np.argwhere(inside[:: steps[0], :: steps[1], :: steps[2]]) * steps
         if not some.size:
             return [slice(0, size) for size in GRID.shape]
-        places = self.to_template(some, GRID.affine)
-        margin = 4 * REGISTRATION_GRID.spacing * np.linalg.norm(self.affine[:3, :3], axis=0).max()
+        places = self.to_template(some.T, GRID.affine)
+        margin = 3 * REGISTRATION_GRID.spacing * np.max(sizes * steps)
         ends = np.clip([places.min(axis=1) - margin, places.max(axis=1) + margin], 0, GRID.shape)
         return [slice(*pair) for pair in ends.T.astype(int).tolist()]
 
@@ -151,7 +171,7 @@ def find_warp(tissues: TissueMaps, structures: Array) -> Warp:
     tissues
         The brain. Its lesions, its excluded voxels and what it does not cover exert no force.
     structures
-        FreeSurfer's numbers in the same box.
+        FreeSurfer's numbers for its rows.
 
     Returns
     -------
@@ -159,10 +179,7 @@ def find_warp(tissues: TissueMaps, structures: Array) -> Warp:
     """
     template = load_template()
     affine = inv(REGISTRATION_GRID.affine) @ template.from_atlas @ atlas_affine(tissues)
-    trust = 1 - tissues.lesions()
-    if tissues.excluded is not None:
-        trust *= ~tissues.excluded
-    scan, weights = tissue_channels(tissues, structures, affine, REGISTRATION_GRID, trust)
+    scan, weights = tissue_channels(tissues, structures, affine, REGISTRATION_GRID)
     weights *= _covered(tissues, affine)
     gains = np.array(PARAMETERS.channel_weights, np.float32)[:, None, None, None]
     forward = register(gains * scan, gains / 255 * template.channels, PARAMETERS.stages, weights)
@@ -180,33 +197,28 @@ def atlas_affine(tissues: TissueMaps) -> Array:
 
 
 def tissue_channels(
-    tissues: TissueMaps, structures: Array, affine: Array, grid: Grid, trust: Array
+    tissues: TissueMaps, structures: Array, affine: Array, grid: Grid
 ) -> tuple[Array, Array]:
-    """A brain's `Template.channels` on a grid, from its trusted voxels, and the trust there.
+    """A brain's `Template.channels` on a grid, and the weight of its trusted voxels there.
 
     `affine` leads from an index in the box to one in the grid.
     """
-    csf, gm, wm = tissues.fractions
     steps = np.linalg.norm(affine[:3, :3], axis=0) * grid.spacing
     sigmas = PARAMETERS.antialiasing_mm * grid.spacing / REGISTRATION_GRID.spacing / steps
-    ventricles, deep, hindbrain = (
-        mask_of(structures, one) for one in (VENTRICLES, DEEP_GRAY, HINDBRAIN)
-    )
+    on_grid = partial(downsampled, sigma=sigmas, to_box=inv(affine), shape=grid.shape)
+    lesions = tissues.lesions()
 
-    def on_grid(make: Callable[[], Array | int]) -> Array:
-        smooth = gaussian(make() * trust, sigmas, truncate=2.5)
-        return resample(smooth[None], inv(affine), grid.shape)
+    def trusted(channel: tuple[list[int], Sequence[str], bool], rows: slice) -> Array:
+        some, names, is_within = channel
+        shares = tissues.fractions.at(rows)[some].sum(axis=0)
+        return shares * (mask_of(structures[rows], names) == is_within) * (1 - lesions[rows])
 
-    makers = [
-        lambda: gm * ~(ventricles | deep | hindbrain),
-        lambda: wm * ~deep,
-        lambda: (csf + gm) * ventricles,
-        lambda: (gm + wm) * deep,
-        lambda: (gm + wm) * hindbrain,
-        lambda: 1,
-    ]
-    maps = np.concatenate(map_blocks(on_grid, makers, bytes_each=12 * trust.size))
-    return maps[:-1] / np.maximum(maps[-1], np.float32(1e-3)), maps[-1]
+    maps = np.stack([on_grid(partial(trusted, one), tissues.packing) for one in _CHANNELS])
+    weights = 1 - on_grid(lesions.__getitem__, tissues.packing)
+    if tissues.excluded is not None:
+        excluded = Packing(np.ascontiguousarray(tissues.excluded))
+        weights -= on_grid(np.ones(excluded.rows, bool).__getitem__, excluded)
+    return maps / np.maximum(weights, np.float32(1e-3)), weights.clip(0)
 
 
 def _covered(tissues: TissueMaps, affine: Array) -> Array:
@@ -214,8 +226,8 @@ def _covered(tissues: TissueMaps, affine: Array) -> Array:
     part, lattice = _lattice(tissues)
     expected = tissues.atlas_prior([(*GRAY, *WHITE)], part)[0] > PARAMETERS.missing_prior
     # Beyond a face of the box, whatever touches that face is missing.
-    missing = np.pad(expected | tissues.inside[part], 1, mode="edge")
-    missing[1:-1, 1:-1, 1:-1] = expected > tissues.inside[part]
+    missing = np.pad(expected | tissues.packing.inside[part], 1, mode="edge")
+    missing[1:-1, 1:-1, 1:-1] = expected > tissues.packing.inside[part]
     return resample(~missing[None], _shift(1) @ inv(affine @ lattice), REGISTRATION_GRID.shape)[0]
 
 

@@ -26,6 +26,8 @@ class MorphometryParameters:
     smoothing_mm
         The standard deviation by which thickness is averaged along the white surface. It tempers
         single columns that run into dura, and is too short to reach across a sulcus.
+    halo_mm
+        By how much the slabs of a fine scan overlap: more than a column and its smoothing reach.
     one_sided_share
         A region with this share of its cortex in one hemisphere is kept out of the other.
     """
@@ -41,6 +43,7 @@ class MorphometryParameters:
     sharpening_mm: float = 1.0
     sharpening: float = 0.25
     smoothing_mm: float = 1.5
+    halo_mm: float = 8.0
     one_sided_share: float = 0.9
 
 

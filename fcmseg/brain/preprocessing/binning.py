@@ -14,6 +14,8 @@ from fcmseg.brain.preprocessing.intensity import Scale, typical_signal
 from fcmseg.brain.registration.warp import BinnedScan
 from fcmseg.spatial.filters import correlate
 
+_BLOCK = 1 << 17
+
 
 def downsample(
     scan: Array, filled: Mask, excluded: Mask | None, spacing: Sequence[float], background: float
@@ -69,7 +71,7 @@ def binned(values: Array, edges: Array) -> Array:
     def fill(some: slice) -> None:
         table.take((values[some] * steps).astype(np.intp), mode="clip", out=bins[some])
 
-    map_blocks(fill, blocks(len(values), 4))
+    map_blocks(fill, blocks(len(values), max(_BLOCK // values[0].size, 1)))
     return bins
 
 

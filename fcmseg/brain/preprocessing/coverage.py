@@ -7,6 +7,7 @@ from fcmseg.base.image import Array, Mask, Scene
 from fcmseg.brain.parameters import PARAMETERS
 from fcmseg.brain.preprocessing.intensity import background_of, typical_signal
 from fcmseg.spatial.components import connected_to
+from fcmseg.spatial.masked import overlapping_slabs
 from fcmseg.spatial.morphology import dilate
 from fcmseg.spatial.tiles import bounding_box
 
@@ -52,5 +53,8 @@ def _with_holes_filled(mask: Mask) -> Mask:
 
 def blank_part(values: Array, background: float) -> Mask:
     """Where a channel shows nothing. A dark voxel here and there is signal."""
-    blank = values == background
-    return blank & dilate(~dilate(~blank), 2) if blank.any() else blank
+    blank = np.empty(values.shape, bool)
+    for slab in overlapping_slabs(values.shape, 3):
+        own = np.ascontiguousarray(values[slab.whole] == background)
+        blank[slab.core] = (own & dilate(~dilate(~own), 2) if own.any() else own)[slab.inner]
+    return blank

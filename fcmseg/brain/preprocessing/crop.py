@@ -6,16 +6,13 @@ flipped scan gets exactly the flipped result.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
 
 from fcmseg.base.image import Array, Mask
-from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.maps.layout import MaskLayout
+from fcmseg.spatial.masked import MaskedVolume, Packing
 from fcmseg.spatial.tiles import bounding_box
-
-_BLOCK = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,42 +84,29 @@ class Crop:
         self.view(volume)[...] = values
         return volume
 
-    def select(self, inside: Mask) -> "Selection":
+    def select(self, packing: Packing) -> "Selection":
         """The voxels of a mask of the box."""
-        on_grid = self.put(inside)
-        return Selection(MaskLayout(on_grid), _index(on_grid[self.box], self.flips, self.order))
+        on_grid = self.put(packing.inside)
+        rows = packing.unpack(np.arange(packing.rows, dtype=np.uint32))
+        rows = np.flip(rows.transpose(np.argsort(self.order)), self.flips)
+        # The scan's rows are in Fortran order, which is the C order of the transpose.
+        return Selection(packing, MaskLayout(on_grid), rows.T[on_grid[self.box].T])
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
+    """The same voxels as rows of the box and as rows of the scan."""
+
+    packing: Packing
     layout: MaskLayout
-    index: Array  # For each row of the layout, its flat index in the box.
+    index: Array  # For each row of the scan, its row in the box.
 
-    def take(self, planes: Array, rows: slice) -> Array:
-        """Pick some rows from planes of the box, shaped `(planes, rows)`."""
-        return planes.reshape(len(planes), -1).take(self.index[rows].astype(np.intp), axis=1)
+    def places(self, rows: slice) -> Array:
+        return self.index[rows].astype(np.intp)
 
-    def gather(self, planes: Array | list[Array]) -> Array:
-        """Pick all the rows from planes of the box, shaped `(planes, rows)`."""
-        rows = np.empty((len(planes), len(self.index)), planes[0].dtype)
-
-        def fill(block: slice) -> None:
-            index = self.index[block].astype(np.intp)
-            for plane, row in zip(planes, rows, strict=True):
-                row[block] = plane.take(index)
-
-        map_blocks(fill, blocks(len(self.index), _BLOCK))
-        return rows
-
-
-def _index(cropped: Mask, flips: tuple[int, ...], order: tuple[int, ...]) -> Array:
-    offsets, stride, dtype = {}, 1, np.min_scalar_type(cropped.size)
-    for axis in reversed(order):
-        steps = np.arange(0, stride * cropped.shape[axis], stride, dtype=dtype)
-        offsets[axis] = steps[::-1] if axis in flips else steps
-        stride *= cropped.shape[axis]
-    # Rows are in Fortran order, which is the C order of the transpose.
-    return reduce(np.add.outer, [offsets[axis] for axis in sorted(order, reverse=True)])[cropped.T]
+    def volume(self, values: Array) -> MaskedVolume:
+        """The `(..., rows)` of the box as a map on the scan's grid, with any channels last."""
+        return MaskedVolume(self.layout, values.T, self.index)
 
 
 def _profiles(mask: Mask) -> list[list[int]]:

@@ -53,12 +53,14 @@ class Scale:
         return cls(zero, middle - zero, (high + span - zero) / (middle - zero))
 
     def signal(self, values: Array, inside: Mask, out: Array | None = None) -> Array:
-        """Quantized float32, so that a scan times any factor gives the same. `out` holds zeros."""
-        steps = np.zeros(values.shape, np.float32) if out is None else out
+        """Quantized float32, so that a scan times any factor gives the same. It is 0 outside."""
+        steps = np.empty(values.shape, np.float32) if out is None else out
 
         def fill(some: slice) -> None:
-            exact = np.subtract(values[some], self.zero, dtype=np.float64) * (_STEPS / self.unit)
-            exact = exact.clip(-_STEPS, round(self.ceiling * _STEPS))
+            exact = np.subtract(values[some], self.zero, dtype=np.float64, order="C")
+            exact *= _STEPS / self.unit
+            exact.clip(-_STEPS, round(self.ceiling * _STEPS), out=exact)
+            steps[some] = 0
             np.rint(exact, out=steps[some], where=inside[some], casting="same_kind")
             steps[some] *= np.float32(1 / _STEPS)
 

@@ -16,6 +16,7 @@ from fcmseg.brain.result import Brain
 from fcmseg.brain.tissues.signals import GM, WM
 from fcmseg.spatial.modes import nearest
 from fcmseg.spatial.morphology import dilate
+from fcmseg.spatial.tiles import bounding_box
 
 _ALTERNATIVES = (
     "For an animal, a specimen or a few slices, use `no_atlas=True` with `contrast`; for what is "
@@ -140,10 +141,11 @@ def orientation_notes(image: Image, registration: Registration) -> list[str]:
 
 def intracranial_volume(inside: Mask, shown: Mask, spacing: Sequence[float]) -> float | None:
     """The volume in ml, unless the scan's edge or a blank cuts more than the spinal canal."""
-    cut = 0.0
+    box, cut = tuple(slice(max(s.start - 1, 0), s.stop + 1) for s in bounding_box(inside)), 0.0
+    inside, shown = inside[box], shown[box]
     for axis, step in enumerate(spacing):
         lines, known = np.moveaxis(inside, axis, 0), np.moveaxis(shown, axis, 0)
-        faces = lines[0], lines[-1], lines[1:] > known[:-1], lines[:-1] > known[1:]
-        cut += sum(map(np.count_nonzero, faces)) * math.prod(spacing) / step
+        faces = np.count_nonzero(lines[[0, -1]]) + np.count_nonzero(lines[1:] > known[:-1])
+        cut += (faces + np.count_nonzero(lines[:-1] > known[1:])) * math.prod(spacing) / step
     volume = int(np.count_nonzero(inside)) * math.prod(spacing)
     return volume / 1000 if cut < LIMITS.cut_area * volume ** (2 / 3) else None

@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from fcmseg.brain.anatomy.lesions import Lesions
 from fcmseg.brain.result import Brain
 
@@ -17,11 +15,11 @@ def quality_of(
     quality: dict[str, Any] = {}
     if unit == "mm" and region.inside.ndim == 3:
         voxel = math.prod(region.spacing) / 1000
-        quality["total_volume_ml"] = int(np.count_nonzero(region.inside)) * voxel
+        quality["total_volume_ml"] = region.packing.rows * voxel
         if lesions is not None:
             quality["lesion_volume_ml"] = float(lesions.shares.sum(dtype=float)) * voxel
     quality["noise_percent"] = 100 * float(scan.noise[0])
-    gains = scan.biases[0].on(region.grid)[scan.homogeneity > 0]
+    gains = scan.biases[0].at_samples(region.grid)[scan.homogeneity > 0]
     quality["bias_min"], quality["bias_max"] = float(gains.min()), float(gains.max())
     if brain.signals:
         named = None if brain.registration else given_contrast

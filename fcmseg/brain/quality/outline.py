@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from fcmseg.base.image import Array, Image
-from fcmseg.brain.preprocessing.crop import Crop
-from fcmseg.maps.layout import MaskLayout
+from fcmseg.base.image import Array, Image, Mask
 from fcmseg.render.views import choose_views
 from fcmseg.spatial.morphology import dilate
 
@@ -13,30 +11,30 @@ _SLICES, _SIDE = (0.2, 0.35, 0.55, 0.7, 0.85), 240
 _OUTLINE = (255, 60, 60)
 
 
-def draw_outline(
-    image: Image, crop: Crop, values: Array, layout: MaskLayout, rim: list[int]
-) -> Array:
+def draw_outline(image: Image, scan: Array, inside: Mask, rim_mm: float) -> Array:
     """The mask's outline on the head, in five slices along each axis."""
     from PIL import Image as Pillow
 
-    inside, shown = layout.inside, crop.put(dilate(crop.take(layout.inside), rim))
-    scan = crop.put(values)
     low, high = np.quantile(scan[::3, ::3, ::3][inside[::3, ::3, ::3]], [0, 0.99]).tolist()
     panels: list[list[Array]] = []
     for depth in _SLICES:
-        views = choose_views(image, shown, 2 * _SIDE, depth)
+        views = choose_views(image, inside, 2 * _SIDE, depth)
         scale = _SIDE / max(max(view.extent) for view in views)
         panels.append([])
         for view in views:
             size = [max(round(side * scale), 1) for side in view.extent]
-            gray = np.where(view.of(shown), (view.of(scan) - low) / (high - low or 1), 0)
+            mask = view.of(inside)
+            shown = dilate(
+                mask, np.rint(rim_mm / np.divide(view.extent[::-1], mask.shape)).astype(int)
+            )
+            gray = np.where(shown, (view.of(scan) - low) / (high - low or 1), 0)
             gray, mask = (
                 np.asarray(
                     Pillow.fromarray(plane.astype(np.float32)).resize(
                         size, Pillow.Resampling.BILINEAR
                     )
                 )
-                for plane in (gray.clip(0, 1) * 255, view.of(inside))
+                for plane in (gray.clip(0, 1) * 255, mask)
             )
             panel = np.zeros((_SIDE, _SIDE, 3), np.uint8)
             part = panel[(_SIDE - size[1]) // 2 :, (_SIDE - size[0]) // 2 :][: size[1], : size[0]]

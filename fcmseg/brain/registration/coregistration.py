@@ -5,14 +5,11 @@ from typing import Any
 import numpy as np
 
 from fcmseg.base.image import Array, Image
-from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.brain.parameters import PARAMETERS
 from fcmseg.brain.preprocessing.binning import downsample
 from fcmseg.brain.registration.affine import search_affines
-from fcmseg.brain.registration.rigid import Volume, register
+from fcmseg.brain.registration.rigid import FINEST_MM, Volume, register
 from fcmseg.brain.result import Brain
-
-_BLOCK = 1 << 17
 
 
 def resampled(
@@ -26,35 +23,25 @@ def resampled(
     region, scale = brain.scan.region, brain.registration.warp.scale
     # Both scans get axes in mm: the box's, and the channel's own in the order of its memory.
     spacing, steps = np.array(region.spacing), np.array(image.spacing or (1.0,) * 3)[::-1]
-    fixed = Volume(brain.scan.planes[0], spacing, np.zeros(3))
-    moving = Volume(np.ascontiguousarray(scan.T, np.float32), steps, np.zeros(3))
+    fixed = Volume(region.packing.unpack(brain.scan.rows[0]), spacing, np.zeros(3)).coarser(
+        FINEST_MM / scale
+    )
+    moving = Volume(scan.T, steps, np.zeros(3))
     fixed_to_world = first.to_world @ brain.crop.to_voxels() @ np.diag([*1 / spacing, 1])
     moving_to_world = image.to_world[:, [2, 1, 0, 3]] @ np.diag([*1 / steps, 1])
     stated = np.linalg.solve(moving_to_world, fixed_to_world)
 
     points = (np.array(region.grid.points) * spacing[:, None])[:, region.weights > 0]
     starts = [stated, _by_the_atlas(brain, moving, background, stated, points.mean(axis=1))]
-    found, information = register(fixed, moving, points, starts, scale)
+    matrix, information = register(fixed, moving.coarser(FINEST_MM / scale), points, starts, scale)
     if information < PARAMETERS.least_channel_information:
         return None
-    shifts = np.linalg.norm((found - stated)[:3, :3] @ points + (found - stated)[:3, 3:], axis=0)
+    shifts = np.linalg.norm((matrix - stated)[:3, :3] @ points + (matrix - stated)[:3, 3:], axis=0)
     if shifts.mean() * scale < PARAMETERS.least_motion_mm:
-        found, shifts = stated, np.zeros(1)
+        matrix, shifts = stated, np.zeros(1)
 
-    values = np.empty(region.inside.shape, np.float32)
-    x, y, z = (
-        np.outer(found[:3, a] * spacing[a], np.arange(values.shape[a])).astype(np.float32)
-        for a in range(3)
-    )
-    plane = (
-        y[:, None, :, None] + z[:, None, None] + found[:3, 3, None, None, None].astype(np.float32)
-    )
-
-    def fill(slab: slice) -> None:
-        values[slab].ravel()[:] = moving.at((x[:, slab, None, None] + plane).reshape(3, -1))
-
-    map_blocks(fill, blocks(len(values), max(_BLOCK // values[0].size, 1)))
-    to_first = fixed_to_world @ np.linalg.inv(moving_to_world @ found)
+    values = moving.on_grid(matrix @ np.diag([*spacing, 1]), region.inside.shape)
+    to_first = fixed_to_world @ np.linalg.inv(moving_to_world @ matrix)
     return values, {"to_first": to_first.round(6).tolist(), "motion_mm": float(shifts.mean())}
 
 

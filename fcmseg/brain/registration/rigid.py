@@ -6,6 +6,7 @@ References
        by maximization of mutual information. IEEE Transactions on Medical Imaging 16(2), 187-198.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from fcmseg.base.image import Array
 from fcmseg.base.jit import kernel
+from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.brain.registration.lbfgs import minimize
 from fcmseg.spatial.filters import gaussian
 
@@ -20,36 +22,63 @@ _BINS = 24
 _LEVER_MM = 60.0  # A rotation moves a typical point this far for each radian.
 # For each level: the voxel size and the blur in mm, the points, and the evaluations of the cost.
 _LEVELS = ((4.0, 3.0, 5000, 16), (1.5, 0.8, 25_000, 14))
+FINEST_MM = _LEVELS[-1][0]
+_BLOCK_SIDE = 64
 
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """float32 values in C order, NaN where there are none. Voxel 0 lies at `start` mm."""
+    """Values of any type, of which voxel 0 lies at `start` mm."""
 
     values: Array
     spacing: Array
     start: Array
 
     def at(self, points: Array) -> Array:
-        """Interpolate at `(3, n)` points in mm."""
+        """Interpolate float32 values in C order at `(3, n)` points in mm. Beyond them is NaN."""
         voxels = ((points - self.start[:, None]) / self.spacing[:, None]).astype(np.float32, "C")
         out = np.empty(points.shape[1], np.float32)
         _interpolate(self.values, voxels, out)
         return out
 
+    def on_grid(self, matrix: Array, shape: tuple[int, ...]) -> Array:
+        """Interpolate on a grid, which the 4×4 matrix takes to mm. Only blocks are made float32."""
+        out = np.empty(shape, np.float32)
+        to_voxels = (matrix[:3] - np.outer(self.start, [0, 0, 0, 1])) / self.spacing[:, None]
+
+        def fill(block: tuple[slice, ...]) -> None:
+            x, y, z = (
+                np.outer(to_voxels[:, axis], np.arange(side.start, side.stop)).astype(np.float32)
+                for axis, side in enumerate(block)
+            )
+            origin = to_voxels[:, 3].astype(np.float32)
+            low, high = (origin + sum(end(one, 1) for one in (x, y, z)) for end in (np.min, np.max))
+            low, high = np.clip([np.floor(low), np.ceil(high) + 1], 0, self.values.shape).astype(
+                int
+            )
+            low = np.minimum(low, np.subtract(self.values.shape, 1))
+            part = self.values[tuple(map(slice, low, np.maximum(high, low + 1)))]
+            z += (origin - low.astype(np.float32))[:, None]
+            voxels = (x[:, :, None, None] + y[:, None, :, None] + z[:, None, None]).reshape(3, -1)
+            values = np.empty(voxels.shape[1], np.float32)
+            _interpolate(np.array(part, np.float32, order="C"), voxels, values)
+            out[block] = values.reshape(out[block].shape)
+
+        map_blocks(fill, itertools.product(*(blocks(size, _BLOCK_SIDE) for size in shape)))
+        return out
+
     def coarser(self, size: float, blur: float = 0) -> "Volume":
-        """Means over blocks of at most this size."""
+        """Means over blocks of at most this size, as float32 in C order."""
         values, steps = self.values, np.floor(size / self.spacing + 0.01).clip(1).astype(int)
         steps = np.minimum(steps, values.shape)
-        for axis, step in enumerate(steps):
-            lines = np.moveaxis(values, axis, 0)
-            if step > 1:
-                parts = [lines[i : len(lines) // step * step : step] for i in range(step)]
-                values = np.moveaxis(sum(parts[1:], parts[0]) / np.float32(step), 0, axis)
-        spacing = self.spacing * steps
-        values = (
-            gaussian(values, blur / spacing, truncate=2.5) if blur else np.ascontiguousarray(values)
-        )
+        ends, spacing = values.shape // steps * steps, self.spacing * steps
+        first, *others = (values[tuple(map(slice, at, ends, steps))] for at in np.ndindex(*steps))
+        means = first.astype(np.float32, "C", copy=bool(others))
+        for other in others:
+            means += other
+        if others:
+            means /= np.float32(steps.prod())
+        values = gaussian(means, blur / spacing, truncate=2.5) if blur else means
         return Volume(values, spacing, self.start + self.spacing * (steps - 1) / 2)
 
 
@@ -63,12 +92,11 @@ def register(
     # Between the voxels, since interpolation blurs less on them, and that would bias the fit.
     rng, center = np.random.default_rng(0), points.mean(axis=1)
     points = rng.permutation(points, axis=1) + rng.uniform(-2, 2, points.shape) / scale
-    fixed, moving = (volume.coarser(_LEVELS[-1][0] / scale) for volume in (fixed, moving))
     for size, blur, count, calls in _LEVELS:
         one, other = (volume.coarser(size / scale, blur / scale) for volume in (fixed, moving))
         some = points[:, :count]
-        found = [_improve(one, other, some, center, start, blur / scale, calls) for start in starts]
-        best = max(found, key=lambda result: result[1])
+        fits = [_improve(one, other, some, center, start, blur / scale, calls) for start in starts]
+        best = max(fits, key=lambda result: result[1])
         starts = [best[0]]
     return best
 

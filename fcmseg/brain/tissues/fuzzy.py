@@ -16,11 +16,12 @@ import numpy as np
 from fcmseg.base.image import Array
 from fcmseg.brain.parameters import PARAMETERS
 from fcmseg.brain.result import Brain
+from fcmseg.brain.tissues.fractions import Fractions
 from fcmseg.brain.tissues.priors import TISSUE_OF, Priors
 from fcmseg.brain.tissues.signals import GM, Signals
 from fcmseg.engine.model import Iteration, Model
 from fcmseg.spatial.modes import clustering_weights
-from fcmseg.spatial.tiles import Tile, map_tiles
+from fcmseg.spatial.tiles import Tile
 
 _MOST_ITERATIONS, _TOLERANCE = 300, 1e-4  # Of the median signal.
 
@@ -57,18 +58,18 @@ def fit_fuzzy(brain: Brain, priors: Priors, m: float, *, only_scale: bool = Fals
     )
 
 
-def fuzzy_memberships(brain: Brain, priors: Priors, model: Model) -> Array:
-    """Each tissue's membership at each voxel of the box, `(3, *box)`."""
+def fuzzy_memberships(brain: Brain, priors: Priors, model: Model) -> Fractions:
+    """Each tissue's membership at each voxel."""
     assert brain.signals
     signals = brain.signals
-    inside, centers = brain.scan.region.inside, model.centers.astype(np.float32)
+    packing, centers = brain.scan.region.packing, model.centers.astype(np.float32)
 
-    def work(tile: Tile) -> Array:
-        costs = _squares(tile.take(brain.scan.planes), centers)
-        costs += _penalties(priors.in_tile(tile), signals)
-        return _memberships(costs, model.m) * tile.inside()
+    def work(volumes: Array, planes: slice, tile: Tile) -> Array:
+        costs = _squares(tile.take(volumes), centers)
+        costs += _penalties(priors.in_tile(tile, planes), signals)
+        return _memberships(costs, model.m)
 
-    return map_tiles(work, inside, np.zeros(inside.ndim, int), 3)
+    return Fractions.from_tiles(work, packing, brain.scan.rows, np.zeros(len(packing.shape), int))
 
 
 def _squares(rows: Array, centers: Array) -> Array:

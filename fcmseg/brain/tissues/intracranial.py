@@ -19,10 +19,11 @@ from fcmseg.brain.parameters import PARAMETERS
 from fcmseg.brain.preprocessing.binning import bin_edges, binned
 from fcmseg.brain.preprocessing.cleaning import CleanScan
 from fcmseg.brain.registration.alignment import Registration
-from fcmseg.brain.registration.warp import BinnedScan, fit_warp
+from fcmseg.brain.registration.warp import BinnedScan, Warp, fit_warp
 from fcmseg.brain.tissues.signals import GM
 from fcmseg.spatial.components import connected_to
-from fcmseg.spatial.filters import gaussian
+from fcmseg.spatial.filters import gaussian, gaussian_radius
+from fcmseg.spatial.masked import overlapping_slabs
 
 _BLOCK = 1 << 17
 
@@ -51,23 +52,18 @@ def find_intracranial(
         The mutual information of the atlas's tissues and the scan, in nats.
     """
     p, level, region = PARAMETERS, registration.atlas.fine, scan.region
-    bins = _binned(scan, scan.planes[0], region.inside)
-    some = registration.lattice(p.fine_mm)
-    small = BinnedScan(registration.axes_of(some), bins[some].copy(), p.fine_bins)
+    bins = _binned(scan)
+    small, some = _subsampled(registration, bins), registration.lattice(p.fine_mm)
     if blank is not None:
         small.bins[blank[some]] = BLANK
     warp = fit_warp(registration.warp, level, FINE_GROUPS, small, p.fine_warp)
     registration, counts = replace(registration, warp=warp), warp.histogram(level, small)
-    table, margins = _margin_table(level, counts), np.empty(bins.shape, np.float32)
-
-    def classify(slab: slice) -> None:
-        points = warp.at([registration.axes[0][slab], *registration.axes[1:]]).reshape(3, -1)
-        signed, total = interpolate(level, points, bins[slab].ravel(), table)
-        np.divide(signed, total + np.float32(1e-20), out=margins[slab].ravel())
-
-    map_blocks(classify, blocks(len(bins), max(_BLOCK // bins[0].size, 1)))
+    table, inside = _margin_table(level, counts), region.inside.copy()
     sigma = p.outline_mm / warp.scale / np.array(region.spacing)
-    inside = (gaussian(margins, sigma, truncate=3) > 0) & region.inside
+    for slab in overlapping_slabs(bins.shape, gaussian_radius(sigma[0], 3)):
+        axes = registration.axes_of([slab.whole, slice(None), slice(None)])
+        margins = _margins(warp, level, table, BinnedScan(axes, bins[slab.whole], p.fine_bins))
+        inside[slab.core] &= gaussian(margins, sigma, truncate=3)[slab.inner] > 0
     return registration, inside, tissue_information(level, counts)
 
 
@@ -77,22 +73,40 @@ def holds_skull(registration: Registration, scan: CleanScan, means: Array) -> bo
     The outline shows where a mask ended, and would draw the atlas's own to it. So the atlas is
     warped to the brain alone, and what then lies outside counts by how unlike fluid it is.
     """
-    p, level, some = PARAMETERS, registration.atlas.fine, registration.lattice(PARAMETERS.fine_mm)
-    values, inside = scan.planes[0][some], scan.region.inside[some]
-    small = BinnedScan(registration.axes_of(some), _binned(scan, values, inside), p.fine_bins)
+    p, level = PARAMETERS, registration.atlas.fine
+    small = _subsampled(registration, _binned(scan))
     warp = fit_warp(registration.warp, level, FINE_GROUPS, small, p.fine_warp[:1])
-    table = _margin_table(level, warp.histogram(level, small))
-    margins = interpolate(level, warp.at(small.axes).reshape(3, -1), small.bins.ravel(), table)[0]
+    margins = _margins(warp, level, _margin_table(level, warp.histogram(level, small)), small)
+    values = scan.region.packing.at(scan.rows, registration.lattice(p.fine_mm))[0][margins < 0]
     # Darker than any tissue; like tissue or dark fluid; like bright fluid; and brighter still.
     limits = p.bone_signal * means.min(), means[GM:].max(), p.fat_signal * means.max()
-    weights = np.array([1, p.doubtful_skull, 0, 1])[np.searchsorted(limits, values.ravel())]
-    return bool(weights[margins < 0].sum() > p.most_skull * inside.sum())
+    weights = np.array([1, p.doubtful_skull, 0, 1])[np.searchsorted(limits, values)]
+    return bool(weights.sum() > p.most_skull * np.count_nonzero(small.bins != MISSING))
 
 
-def _binned(scan: CleanScan, values: Array, inside: Mask) -> Array:
-    bins = binned(values, bin_edges(scan.samples[scan.region.weights > 0, 0], PARAMETERS.fine_bins))
-    bins[~inside] = MISSING
+def _binned(scan: CleanScan) -> Array:
+    edges = bin_edges(scan.samples[scan.region.weights > 0, 0], PARAMETERS.fine_bins)
+    bins = np.full(scan.region.inside.shape, MISSING, np.uint8)
+    bins[scan.region.inside] = binned(scan.rows[0], edges)
     return bins
+
+
+def _subsampled(registration: Registration, bins: Array) -> BinnedScan:
+    some = registration.lattice(PARAMETERS.fine_mm)
+    return BinnedScan(registration.axes_of(some), bins[some].copy(), PARAMETERS.fine_bins)
+
+
+def _margins(warp: Warp, level: Level, table: Array, scan: BinnedScan) -> Array:
+    """The posterior of inside less that of outside, at each point."""
+    margins = np.empty(scan.bins.shape, np.float32)
+
+    def classify(planes: slice) -> None:
+        points = warp.at([scan.axes[0][planes], *scan.axes[1:]]).reshape(3, -1)
+        signed, total = interpolate(level, points, scan.bins[planes].ravel(), table)
+        np.divide(signed, total + np.float32(1e-20), out=margins[planes].ravel())
+
+    map_blocks(classify, blocks(len(margins), max(_BLOCK // margins[0].size, 1)))
+    return margins
 
 
 def _margin_table(level: Level, counts: Array) -> Array:

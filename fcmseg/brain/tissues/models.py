@@ -27,7 +27,7 @@ def sample_points(scan: CleanScan, c: int) -> RowPoints:
 
 
 def space_of(scan: CleanScan) -> FeatureSpace:
-    return FeatureSpace(name="values", channels=len(scan.planes), dtype="float32")
+    return FeatureSpace(name="values", channels=len(scan.rows), dtype="float32")
 
 
 def mixture_model(mixture: Mixture, scan: CleanScan, options: Options) -> ImageModel:

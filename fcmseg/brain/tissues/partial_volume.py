@@ -14,20 +14,22 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fcmseg.base.image import Array, Mask
+from fcmseg.base.image import Array
 from fcmseg.base.jit import kernel
 from fcmseg.brain.parameters import PARAMETERS
 from fcmseg.brain.result import Brain
+from fcmseg.brain.tissues.fractions import Fractions
 from fcmseg.brain.tissues.mixture import Mixture, fit_mixture, log_prior
 from fcmseg.brain.tissues.priors import BONE, Priors
 from fcmseg.brain.tissues.signals import CSF
+from fcmseg.spatial.masked import Packing
 from fcmseg.spatial.samples import face_offsets
-from fcmseg.spatial.tiles import Tile, map_tiles
+from fcmseg.spatial.tiles import Tile
 
 _ROW = 512
 
 
-def partial_volumes(brain: Brain, priors: Priors, smoothing: float) -> tuple[Mixture, Array]:
+def partial_volumes(brain: Brain, priors: Priors, smoothing: float) -> tuple[Mixture, Fractions]:
     """Fit the mixture to a brain's samples, and return it with the fractions of every voxel."""
     assert brain.signals
     scan, region = brain.scan, brain.scan.region
@@ -35,39 +37,39 @@ def partial_volumes(brain: Brain, priors: Priors, smoothing: float) -> tuple[Mix
     sample = scan.samples[used], scan.homogeneity[used], priors.at_samples[:, used]
     mixture = fit_mixture(*sample, brain.signals, scan.noise, has_skull=brain.has_skull)
     return mixture, estimate_fractions(
-        scan.planes, region.inside, region.spacing, mixture, priors.in_tile, smoothing
+        scan.rows, region.packing, region.spacing, mixture, priors.in_tile, smoothing
     )
 
 
 def estimate_fractions(
-    planes: Array,
-    inside: Mask,
+    intensities: Array,
+    packing: Packing,
     spacing: Sequence[float],
     mixture: Mixture,
-    priors: Callable[[Tile], Array],
+    priors: Callable[[Tile, slice], Array],
     smoothing: float = 1.0,
-) -> Array:
+) -> Fractions:
     """Find the fraction of each voxel that each tissue fills.
 
     Parameters
     ----------
-    planes
-        Bias-corrected intensities, `(channels, *shape)`.
-    inside, spacing
+    intensities
+        Bias-corrected, `(channels, voxels)`.
+    packing, spacing
         The voxels that take part, and their size.
     mixture
         The fitted model.
     priors
-        Gives each class's prior in a tile.
+        Gives each class's prior in a tile of some planes.
     smoothing
         Multiplies the MRF's weight.
 
     Returns
     -------
-    ndarray
-        float32 fractions of CSF, GM and WM, `(3, *shape)`. Bone within `inside` counts as CSF.
+    Fractions
+        Of CSF, GM and WM. Bone counts as CSF.
     """
-    offsets, classes = face_offsets(inside.shape, spacing), mixture.exponents.shape[1]
+    offsets, classes = face_offsets(packing.shape, spacing), mixture.exponents.shape[1]
     weight = mixture.mrf_weight * smoothing * bool(len(offsets))
     costs = np.log(mixture.deviations).sum(axis=1) - np.log(mixture.weights)
     tables = [
@@ -79,8 +81,8 @@ def estimate_fractions(
         costs + weight * np.square(mixture.fractions).sum(axis=1),
     ]
 
-    def work(tile: Tile) -> Array:
-        rows, mask, prior = tile.take(planes), tile.inside(), priors(tile)
+    def work(volumes: Array, planes: slice, tile: Tile) -> Array:
+        rows, mask, prior = tile.take(volumes), tile.inside(), priors(tile, planes)
         fields, out = (np.zeros((n, len(mask)), np.float32) for n in (classes + 4, 4))
         # Most tiles lie far from the ventricles and the nuclei, and skip their states.
         present = prior.max(axis=1) >= PARAMETERS.prior_floor / 2
@@ -97,10 +99,10 @@ def estimate_fractions(
             step = np.float32(2 * weight / len(offsets))
             _add_neighbors(out, tile.shifts(offsets), step, fields[classes:])
             _posterior_mean(rows, mask, fields, *states, coupled, scratch, out)
-        out[CSF] = np.minimum(out[CSF] + out[BONE], 1)
+        out[CSF] += out[BONE]
         return out[:3]
 
-    return map_tiles(work, inside, offsets.any(axis=0).astype(int), 3)
+    return Fractions.from_tiles(work, packing, intensities, offsets.any(axis=0).astype(int))
 
 
 @kernel

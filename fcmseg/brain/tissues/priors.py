@@ -56,7 +56,7 @@ class Priors:
     """The probability of the first three of `CLASSES`, or of all, a row each."""
 
     at_samples: Array
-    in_tile: Callable[[Tile], Array]
+    in_tile: Callable[[Tile, slice], Array]  # The tile lies in these planes of the box.
 
 
 def priors_of(brain: Brain, given: Array | None = None) -> Priors:
@@ -70,7 +70,7 @@ def priors_of(brain: Brain, given: Array | None = None) -> Priors:
 
 def uniform_priors(samples: int) -> Priors:
     ones = np.ones((3, 1), np.float32)
-    return Priors(ones.repeat(samples, 1), lambda tile: ones * tile.inside())
+    return Priors(ones.repeat(samples, 1), lambda tile, planes: ones * tile.inside())
 
 
 def _from_atlas(brain: Brain) -> Priors:
@@ -89,15 +89,19 @@ def _from_atlas(brain: Brain) -> Priors:
         rows[GM, is_neck & (rows[GM] < 5 * PARAMETERS.prior_floor)] = 0
         return rows
 
+    def in_tile(tile: Tile, planes: slice) -> Array:
+        first, *others = tile.indices
+        return read([first + planes.start, *others], tile.inside())
+
     sampled = read(grid.indices, grid.inside.ravel())[:, grid.inside.ravel()]
-    return Priors(sampled, lambda tile: read(tile.indices, tile.inside()))
+    return Priors(sampled, in_tile)
 
 
 def _given(brain: Brain, maps: Array) -> Priors:
     """They are refused if the samples' labels suit another order."""
     assert brain.signals
-    planes = np.stack([brain.crop.take(prior) for prior in np.moveaxis(maps, -1, 0)])
-    planes = np.nan_to_num(planes.astype(np.float32)).clip(0)
+    planes = np.array([brain.crop.view(prior) for prior in np.moveaxis(maps, -1, 0)], np.float32)
+    np.nan_to_num(planes, copy=False).clip(0, out=planes)
     grid, labels = brain.scan.region.grid, nearest(brain.scan.samples, brain.signals.means)
     overlaps = np.eye(3)[labels].T @ grid.take(planes)
     best = max(itertools.permutations(range(3)), key=lambda order: overlaps[order, range(3)].sum())
@@ -106,4 +110,4 @@ def _given(brain: Brain, maps: Array) -> Priors:
         raise InputError(f"`priors` must be in the order CSF, GM, WM, but these look like {seen}")
     planes /= np.maximum(planes.sum(axis=0), np.float32(1e-30))
     planes += np.float32(PARAMETERS.prior_floor)
-    return Priors(grid.take(planes).T, lambda tile: tile.take(planes))
+    return Priors(grid.take(planes).T, lambda tile, some: tile.take(planes[:, some]))

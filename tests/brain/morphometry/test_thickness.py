@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 import fcmseg
-from benchmarks.brain.morphometry_phantom import folded_cortex
+from benchmarks.brain.morphometry_phantom import folded_cortex, measured
 from fcmseg.base.errors import OptionError
-from fcmseg.brain.morphometry.cortex import find_gray_layer
 
 
 def layers(*widths):
@@ -22,7 +21,7 @@ def layers(*widths):
 
 
 def middle_thickness(fractions, spacing):
-    cortex, volume = find_gray_layer(fractions, spacing), np.zeros(fractions.shape[1:])
+    cortex, volume = measured(fractions, spacing), np.zeros(fractions.shape[1:])
     volume.ravel()[cortex.voxels] = cortex.thickness
     return volume[:, 8, 8][volume[:, 8, 8] > 0]
 
@@ -34,7 +33,7 @@ def middle_thickness(fractions, spacing):
 )
 def test_a_folded_cortex_with_open_or_closed_sulci(truth, gap, spacing):
     fractions, scored = folded_cortex(truth, gap, spacing)
-    cortex = find_gray_layer(fractions, spacing)
+    cortex = measured(fractions, spacing)
     errors = (cortex.thickness - truth)[scored.ravel()[cortex.voxels]]
     assert np.abs(errors).mean() < 0.12
 
@@ -49,15 +48,15 @@ def test_the_banks_of_a_sulcus_keep_their_own_thickness(start):
 @pytest.mark.parametrize(("near", "gap", "far"), [(3, 0, 3), (5, 1, 2)])
 def test_no_column_crosses_a_sulcus(near, gap, far):
     fractions = layers(4, near, gap, far, 4)
-    cortex = find_gray_layer(fractions, (1, 1, 1))
-    is_near = np.unravel_index(cortex.voxels, fractions.shape[1:])[0] < 4 + near
+    cortex = measured(fractions, (1, 1, 1))
+    is_near = np.unravel_index(np.flatnonzero(cortex.voxels), fractions.shape[1:])[0] < 4 + near
     assert not set(cortex.columns[is_near]) & set(cortex.columns[~is_near])
     assert len(set(cortex.columns)) == 2 * 16 * 16
 
 
 def test_gray_matter_on_no_white_matter_has_no_thickness():
-    cortex = find_gray_layer(layers(0, 3, 3, 3, 0), (1, 1, 1))
-    assert len(cortex.voxels) == 6 * 16 * 16 and not cortex.thickness.any()
+    cortex = measured(layers(0, 3, 3, 3, 0), (1, 1, 1))
+    assert cortex.voxels.sum() == 6 * 16 * 16 and not cortex.thickness.any()
 
 
 def save_phantom(name, truth, spacing):
