@@ -58,14 +58,20 @@ class LookupLayout:
         return index if self.inside is None else index * self.inside[where]
 
     def paint(self, values: Array) -> Array:
-        table = np.zeros((len(self.numbers), *values.shape[1:]), values.dtype)
-        table[self.keys] = values
         order: Any = "F" if np.isfortran(self.data[..., 0]) else "C"
         painted = np.empty((*self.shape, *values.shape[1:]), values.dtype, order)
+        # A table by key saves a look-up, but only one of bytes is small enough.
+        by_key = values[:1].nbytes == 1
+        if by_key:
+            table = np.zeros((len(self.numbers), *values.shape[1:]), values.dtype)
+            table[self.keys] = values
+        else:
+            table = np.insert(values, 0, 0, axis=0)
 
         def fill(slab: tuple[slice, ...]) -> None:
-            painted[slab] = table.take(_keys_of(self.data[slab]), axis=0)
-            if self.inside is not None:
+            entries = _keys_of(self.data[slab]) if by_key else self.index_at(slab)
+            painted[slab] = table.take(entries, axis=0)
+            if by_key and self.inside is not None:
                 painted[slab][~self.inside[slab]] = 0
 
         map_blocks(fill, _slabs(self.data))

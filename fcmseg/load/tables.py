@@ -9,13 +9,11 @@ import re
 import signal
 from collections import Counter
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import mode
 from typing import Any, NamedTuple
 
-import chardet
 import polars as pl
 from python_calamine import CalamineWorkbook
 
@@ -76,9 +74,12 @@ def _sheet(content: bytes) -> pl.DataFrame:
 
 
 def _as_utf8(content: bytes) -> bytes:
-    is_ascii = content.isascii() and b"\0" not in content  # Spares chardet 50 ms for its models.
-    detect = partial(chardet.detect, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
-    encoding = None if is_ascii else detect(content)["encoding"]
+    encoding = None
+    if not content.isascii() or b"\0" in content:  # chardet takes 60 ms to load its models.
+        import chardet
+
+        guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+        encoding = guess["encoding"]
     text = content.decode(encoding or "utf-8")
     if encoding == "Windows-1252":
         remark("its text was read as Windows-1252: if names look wrong, save it as UTF-8", 1)
