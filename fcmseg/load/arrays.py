@@ -1,5 +1,7 @@
 """Arrays, in memory or in .npy files, and the checks that every format's values share."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -92,7 +94,20 @@ def _all_ordinary(data: Array) -> bool:
 def in_use(data: Array, bands: Bands) -> Array:
     """The channels whose gaps count. Bands beyond the last may be those of a further input."""
     own = [band - 1 for band in bands or () if band <= data.shape[-1]]
-    return data[..., own] if own else data
+    return some_channels(data, own) if own else data
+
+
+def some_channels(data: Array, places: Sequence[int]) -> Array:
+    """The channels at these places from 0, as a view where they are evenly spaced."""
+    if not (step := even_step(places)):
+        return np.stack([data[..., place] for place in places], axis=-1)
+    return data[..., places[0] :: step][..., : len(places)]
+
+
+def even_step(places: Sequence[int]) -> int:
+    """The step from each place to the next, or 0 if it varies."""
+    steps = {later - earlier for earlier, later in pairwise(places)} or {1}
+    return steps.pop() if len(steps) == 1 else 0
 
 
 def array_image(data: Array, valid: Mask | None = None, bands: Bands = None) -> Image:

@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
@@ -165,12 +166,14 @@ def as_animation(source: Any, format: Format | None) -> Animation | None:
 
 
 def reduce_colors(image: Image, plan: PalettePlan) -> Quantized:
-    needed = memory.memory_to_quantize(
-        memory.extent_of_scene(Scene(image)), dithers=bool(plan.dither), compacts=bool(plan.compact)
+    extent = memory.extent_of_scene(Scene(image))
+    needed = partial(
+        memory.memory_to_quantize, extent, dithers=bool(plan.dither), compacts=bool(plan.compact)
     )
-    memory.require_memory(needed)
-    with memory.reserved(needed), expecting_pass(np.float32):
+    memory.require_memory(needed(0), enough=needed(extent.colors))
+    with memory.reserved(needed(extent.colors)), expecting_pass(np.float32):
         histogram, layout = count_colors(image)
+        memory.require_memory(needed(len(histogram.colors)))
         remapper = Remapper.choose(histogram, plan)
         indices, figures = remapper.within_quality(lambda remapper: remapper.remap_still(layout))
     return Quantized(**figures, indices=indices, notes=image.notes + remapper.notes, _plan=plan)

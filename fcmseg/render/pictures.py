@@ -42,10 +42,12 @@ def write_quantized(
         palette, entries = np.zeros((len(colors) + 1, 4), np.uint8), layout.paint(labels)
         palette[1:, :3], palette[1:, 3] = colors, 255
     if alpha is not None:
-        pairs, by_pair = tabulate(np.stack([entries, alpha * (entries > 0)], axis=-1))
-        palette, entries = palette[pairs[:, 0]], np.subtract(by_pair.index, 1, out=by_pair.index)
+        pairs, layout = tabulate(np.stack([entries, alpha * (entries > 0)], axis=-1))
+        palette = palette[pairs[:, 0]]
         palette[:, 3] = pairs[:, 1]
+        entries = layout.paint(np.arange(len(pairs), dtype=np.min_scalar_type(len(pairs) - 1)))
+        del layout
     if len(palette) > 256:
-        write_png(path, palette.take(entries, axis=0))
+        write_png(path, palette[entries])  # Unlike `take`, this does not widen all entries first.
     else:
         write_png(path, entries, palette)

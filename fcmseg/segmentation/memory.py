@@ -19,6 +19,7 @@ from fcmseg.base.errors import InputError
 from fcmseg.base.image import Scene
 from fcmseg.base.parallel import DEFAULT_MEMORY, limits, memory_budget, memory_cap
 from fcmseg.base.settings.options import Options
+from fcmseg.load.arrays import even_step
 from fcmseg.load.faults import reading
 from fcmseg.load.names import SCAN_SUFFIXES, TIFF_SUFFIXES, split_position, suffix
 from fcmseg.segmentation.resolving import classes_wanted, preset_of
@@ -45,15 +46,20 @@ class _Costs:
     rows: int = 4  # Where it is a row itself: the mask and its ranking.
     cleaned: int = 4  # For each channel, in float32: smoothed or corrected values.
     code: int = 1  # The level of the nuclear signal.
+    sampled: int = 1 << 20  # Rows that the fit holds in float32. The allowance has three channels.
     class_rows: int = 8  # Beside those: the signal and the soft values of the objects' class.
     stroke_class: int = 2  # For each class: the pixel classifier's probability.
+    filtering: int = 64  # Its features, up to those of one block.
+    filter_block: int = 64 * _MEGABYTE
+    texture: int = 2  # Its binned energies.
     color: int = 10  # For each distinct color: its count and its ranking.
     color_sieve: int = 24  # The same, for the rows that `min_size` splits.
 
     # What one step holds while it runs.
     byte_map: int = 2  # A map of bytes and its encoding.
-    float_map: int = 4
-    gaps: float = 2.5  # Times as much under a mask: a map's rows, the map, and its nodata.
+    float_map: float = 4.3
+    byte_gaps: float = 0.3  # More under a mask, where a map is a copy of its rows.
+    float_gaps: int = 6  # The same, with the map's nodata.
     alpha: int = 9  # The quantized picture's pairs of class and opacity.
     blend: int = 7
     field: int = 8  # The bias field, and that within the mask.
@@ -140,27 +146,33 @@ def memory_needed(
     options, maps = options or Options(), {*maps}
     if options.preset == "brain" or (extent.voxel_mm3 and not options.preset):
         return _for_brain(extent, maps)
-    costs, elements, width = _COSTS, extent.elements, extent.dtype.itemsize * extent.channels
-    by_values, is_cleaned = (
-        options.preset in (None, "photo", "plain"),
-        options.smooth or options.bias,
-    )
+    costs, elements, stored = _COSTS, extent.elements, extent.nbytes
+    if options.bands:
+        is_copied = extent.channels > len(options.bands) and not even_step(options.bands)
+        extent = extent._replace(channels=len(options.bands))
+        stored += is_copied * elements * extent.channels * extent.dtype.itemsize
+    width, features = extent.dtype.itemsize * extent.channels, options.weights.keys()
+    by_values = options.preset in (None, "photo", "plain")
     by_pixels &= options.preset == "strokes" and options.classify != "regions"
-    packs = extent.dtype.kind != "f" and width <= 4 and options.weights.keys() == {"color"}
-    in_table = packs and not is_cleaned if by_values else not by_pixels
+    copies = int(bool(options.smooth or options.bias))
+    packs = extent.dtype.kind != "f" and width <= 4 and features == {"color"} and not copies
+    in_table = packs if by_values else not by_pixels
     finds_objects = bool(options.preset and preset_of(options).finds_objects)
 
     held = elements * (costs.code if finds_objects else costs.index)
     if not in_table:
-        soft = costs.stroke_class * (extent.classes or classes_wanted(options)) if by_pixels else 0
-        held = elements * (costs.rows + soft + costs.class_rows * bool(options.objects))
+        held = elements * (costs.rows + costs.class_rows * bool(options.objects))
+        held += min(elements, costs.sampled) * costs.cleaned * max(extent.channels - 3, 0)
     elif by_values:
         held = (min(held, costs.lookup) + held * bool(options.min_size)) if width < 4 else held
         held += extent.colors * (costs.color + costs.color_sieve * bool(options.min_size))
-    copies = bool(is_cleaned) + bool(
-        options.smooth and options.bias and "texture" in options.weights
-    )
-    held += extent.nbytes + elements * copies * costs.cleaned * extent.channels
+    if by_pixels:
+        held += elements * costs.stroke_class * (extent.classes or classes_wanted(options))
+        held += min(elements * costs.filtering, costs.filter_block)
+    if "texture" in features:
+        held += elements * costs.texture
+        copies += bool(options.smooth and options.bias)
+    held += stored + elements * copies * costs.cleaned * extent.channels
 
     step = elements * _largest_step(extent, options, maps, in_table)
     if options.objects or finds_objects:
@@ -171,22 +183,17 @@ def memory_needed(
 
 def _largest_step(extent: Extent, options: Options, maps: set[str], in_table: bool) -> float:
     """Bytes for each element. The steps of a job take turns."""
-    costs = _COSTS
-
-    def saves(name: str) -> bool:
-        return name in maps or "all" in maps
-
-    holds_floats = not extent.is_picture and (not maps or maps & _FRACTIONS)
-    return max(
-        (costs.float_map if holds_floats else costs.byte_map) * (costs.gaps if extent.extra else 1),
-        costs.alpha * extent.has_alpha,
-        costs.blend * (extent.is_picture and saves("blend")),
-        costs.field * bool(options.bias and saves("bias")),
-        (costs.field + costs.corrected * extent.channels)
-        * bool(options.bias and saves("corrected")),
-        costs.sieve * bool(options.min_size and not in_table),  # Or else less than its new index.
-        costs.outlines * ("outlines" in maps),
-    )
+    costs, has_gaps = _COSTS, bool(extent.extra)
+    steps = [costs.byte_map + costs.byte_gaps * has_gaps, costs.alpha * extent.has_alpha]
+    if not extent.is_picture and (not maps or maps & _FRACTIONS):
+        steps.append(costs.float_map + costs.float_gaps * has_gaps)
+    if extent.is_picture and maps & {"blend", "all"}:
+        steps.append(costs.blend)
+    if options.bias and maps & {"bias", "corrected", "all"}:
+        steps.append(costs.field + costs.corrected * extent.channels)
+    if options.min_size and not in_table:  # In a table, its new index takes more.
+        steps.append(costs.sieve)
+    return max(*steps, costs.outlines * ("outlines" in maps))
 
 
 def _for_brain(extent: Extent, maps: set[str]) -> int:
@@ -202,8 +209,8 @@ def _for_brain(extent: Extent, maps: set[str]) -> int:
     return held + max(adding, deriving)
 
 
-def memory_to_quantize(extent: Extent, *, dithers: bool, compacts: bool) -> int:
-    """The least bytes in which a picture is quantized and encoded."""
+def memory_to_quantize(extent: Extent, colors: int, *, dithers: bool, compacts: bool) -> int:
+    """The least bytes in which a picture of so many distinct colors is quantized and encoded."""
     costs, elements = _COSTS, extent.elements
     index = elements * costs.index
     if not extent.has_alpha:
@@ -211,7 +218,7 @@ def memory_to_quantize(extent: Extent, *, dithers: bool, compacts: bool) -> int:
     copies = extent.channels * (extent.dtype.itemsize > 1)  # In 8 bits, and with its opacity.
     copies += (extent.channels + 1) * extent.has_alpha
     matching = index + elements * (copies + costs.entry + costs.compacting * compacts)
-    matching += extent.colors * costs.color_match * (1 + dithers + 2 * compacts)
+    matching += colors * costs.color_match * (1 + dithers + 2 * compacts)
     return extent.nbytes + max(matching, math.ceil(elements * costs.encoding))
 
 

@@ -14,6 +14,7 @@ from fcmseg.engine.model import reordered
 from fcmseg.engine.points import Block, RowPoints
 from fcmseg.features.rows import Elements, feature_rows, held_if_affordable
 from fcmseg.features.space import FeatureSpace
+from fcmseg.load.arrays import some_channels
 from fcmseg.maps.layout import Layout
 from fcmseg.segmentation.assignment import Assignment
 from fcmseg.segmentation.classes import applied, fit_classes
@@ -107,7 +108,7 @@ def with_bands(image: Image, bands: tuple[int, ...] | None) -> Image:
             f"`bands` names {max(bands)}, but it has {image.channels} channel(s); "
             "`channel_axis` says which axis holds them"
         )
-    data = np.stack([image.data[..., band - 1] for band in bands], axis=-1)
+    data = some_channels(image.data, [band - 1 for band in bands])
     if image.kind == "picture" and len(bands) == 2:  # Neither gray nor color.
         return replace(image, data=data, kind="array", value_range=None)
     return replace(image, data=data)

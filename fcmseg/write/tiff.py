@@ -16,7 +16,7 @@ from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.write.deflate import deflate_quickly
 
 _CLASSIC_LIMIT = 2**32 - 2**25  # Bytes that 32-bit offsets reach, less room for the tags.
-_STRIP_BYTES, _STRIPS_AT_ONCE, _LEAST_SIDE = 1 << 18, 64, 16
+_STRIP_BYTES, _STRIPS_AT_ONCE, _LEAST_SIDE = 1 << 18, 32, 16
 _NODATA_TAG, _MASK_PAGE = 42113, 4
 _IN_A_CENTIMETER: dict[str | None, float] = {"µm": 1e4, "mm": 10}
 _TAG_TYPES = {int: "H", float: "d"}

@@ -59,6 +59,7 @@ def test_a_slide_has_each_object_once_in_its_map_table_and_outlines(options, con
     assert contents_of(again.save("again", maps="default,outlines")) == contents_of("out")
 
 
+@pytest.mark.slow
 def test_a_dask_stack_gives_a_lazy_map_and_a_store():
     image, truth, spacing = stack(6, 2)
     image, count = np.tile(image, (1, 2, 2)), 4 * truth.max()

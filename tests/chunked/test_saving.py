@@ -26,6 +26,7 @@ def saved(name, folder="fcmseg-out/cells"):
     return zarr.open(f"{folder}/{name}.zarr", mode="r")[:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "layout",
     [
@@ -111,6 +112,7 @@ def test_a_failure_while_writing_keeps_the_earlier_result(
     assert contents_of("fcmseg-out") == before
 
 
+@pytest.mark.slow
 def test_a_model_is_applied_to_the_stores_in_a_folder(fcmseg_command, here, volume):
     fitted = fcmseg.segment(volume[:5], 2)
     fitted.save("fitted")

@@ -21,6 +21,7 @@ def test_a_full_stdout_is_one_plain_error_and_the_work_is_done(small_photo, word
     assert word == "--help" or Path("out/results.tsv").read_text().count("done") == 2
 
 
+@pytest.mark.slow
 def test_accented_names_under_an_ascii_locale(small_photo):
     small_photo.rename("café.png")
     Path("in.csv").write_text("name,scans\nJosé,café.png\n,café.png\nZoë,thé.png\n", "utf-8")

@@ -36,6 +36,7 @@ def test_json_is_the_summary_and_all_that_is_on_stdout(fcmseg_command, small_pho
         assert json.loads(result.stdout) == json.loads((OUT / "cup" / "summary.json").read_text())
 
 
+@pytest.mark.slow
 def test_a_reader_that_leaves_early_does_not_end_the_work(small_photo):
     reader, writer = os.pipe()
     os.close(reader)
@@ -132,6 +133,7 @@ def test_the_table_gives_counted_sizes_where_soft_values_are_memberships(
     assert [line.split()[2] for line in table.splitlines()[1:4]] == ["2", "4", "6"]
 
 
+@pytest.mark.slow
 def test_no_kernel_is_compiled_twice_for_a_photo(python_process, small_photo):
     script = """
 import sys, fcmseg
@@ -143,6 +145,7 @@ print(max(len(kernel.signatures) for kernel in kernels.values()))
     assert python_process(script).stdout == "1\n"
 
 
+@pytest.mark.slow
 def test_ctrl_c_while_a_kernel_loads_waits_for_it_and_then_stops(python_process, small_photo):
     script = """
 import signal, time, fcmseg.base.jit, fcmseg.results.result_maps

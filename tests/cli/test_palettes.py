@@ -141,6 +141,7 @@ def test_an_animation_among_its_frames_is_replaced_but_a_frame_is_not(contents_o
     assert contents_of("in") == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("buffering", ["", "1"])
 @pytest.mark.parametrize("line", ["quantize in/a.png -o -", "palette in/a.png --c 99 --format css"])
 def test_stdout_that_cannot_take_it_all_is_a_failure(line, buffering):

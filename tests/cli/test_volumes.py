@@ -41,6 +41,7 @@ def run(fcmseg_command):
     return run
 
 
+@pytest.mark.slow
 def test_a_scaled_big_endian_scan_gives_maps_with_a_fresh_header(run, expected):
     image = nifti(VALUES * 2 - 100, header=nibabel.Nifti1Header(endianness=">"))
     image.set_data_dtype(">i2")
@@ -53,6 +54,7 @@ def test_a_scaled_big_endian_scan_gives_maps_with_a_fresh_header(run, expected):
     assert written.header["descrip"] == b"" and written.header["cal_max"] == 0
 
 
+@pytest.mark.slow
 def test_one_volume_with_no_time_step(run, expected):
     image = nifti(VALUES[..., None])
     image.header["pixdim"][4] = 0
@@ -82,6 +84,7 @@ def test_several_volumes_are_channels_only_on_request(run, expected, kind):
     assert np.mean((labels() == expected)[expected > 0]) > 0.95
 
 
+@pytest.mark.slow
 def test_an_oblique_scan_with_thick_slices_stays_on_its_grid(run, expected):
     affine = nibabel.affines.from_matvec(euler2mat(0.3, 0.2, 0.1)) @ AFFINE @ np.diag([1, 1, 3, 1])
     run(nifti(VALUES[..., ::3], affine))

@@ -104,7 +104,7 @@ def test_strokes_are_refused_only_if_they_turn_out_to_need_pixels(monkeypatch):
     with (
         limits(max_memory=10 * MEGABYTE, is_cap=True),
         memory.planned(extent, Options(preset="strokes"), ()),
-        pytest.raises(InputError, match='max_memory="20M"'),
+        pytest.raises(InputError, match='max_memory="90M"'),
     ):
         memory.confirm(by_pixels=True)
 

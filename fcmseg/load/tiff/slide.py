@@ -38,7 +38,7 @@ def is_slide(source: Any) -> bool:
         return False
     page = series.keyframe
     pixels = page.imagelength * page.imagewidth
-    is_scene = page.is_geotiff and series.nbytes > 3 * pixels  # Not a picture: its maps are floats.
+    is_scene = page.is_geotiff and series.nbytes > 3 * pixels  # More than 8-bit RGB.
     needed = series.nbytes + (_WORK_IN_A_SCENE if is_scene else _WORK_A_PIXEL) * pixels
     if not page.is_tiled:  # Each strip is decoded for several blocks, so this is the last resort.
         return is_scene and needed > max(memory_budget(), DEFAULT_MEMORY) and _has_dask()
