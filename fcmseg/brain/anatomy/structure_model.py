@@ -90,15 +90,15 @@ class StructureParameters:
     grid_mm: float = 1.5
     ventricle_stages: tuple[Stage, ...] = (Stage(3, 20, fluid_sigma=1.5, diffusion_sigma=0.6),)
     stages: tuple[Stage, ...] = (
-        Stage(2, 12, fluid_sigma=1.7, diffusion_sigma=0.7, min_gradient=0.1),
-        Stage(1, 15, fluid_sigma=2.7, diffusion_sigma=0.7, min_gradient=0.1),
+        Stage(2, 12, fluid_sigma=1.7, diffusion_sigma=0.5, min_gradient=0.1),
+        Stage(1, 15, fluid_sigma=2.7, diffusion_sigma=0.5, min_gradient=0.1),
     )
     start_blur_mm: float = 6.0
     window_mm: float = 1.25
     min_deviation: float = 0.04
     intensity_weight: float = 0.3
     standardized_weight: float = 0.3
-    ridge: float = 0.05
+    ridge: float = 0.1
     mean_window_mm: float = 3.0
     global_mean_weight: float = 0.02
     partial_volume: float = 0.4
