@@ -42,7 +42,7 @@ from fcmseg.brain.quality.metrics import quality_of, signal_notes
 from fcmseg.brain.result import Brain
 from fcmseg.brain.tissues import models
 from fcmseg.brain.tissues.fractions import Fractions
-from fcmseg.brain.tissues.fuzzy import fit_fuzzy, fuzzy_memberships
+from fcmseg.brain.tissues.fuzzy import fuzzy_memberships
 from fcmseg.brain.tissues.partial_volume import partial_volumes
 from fcmseg.brain.tissues.priors import priors_of
 from fcmseg.engine.points import RowPoints
@@ -146,11 +146,13 @@ def _classify(
         model = replace(stored, objective=model.objective, history=()) if stored else model
         return _Classes(brain, model, fractions, lesions, details)
 
-    model = models.clustered_model(brain, priors, replace(options, method=method))
-    brain, model = _with_stored(brain, model, stored)
-    if stored and method == "fcm":  # The scale at which the stored centers suit this scan best.
-        scaled = fit_fuzzy(brain, priors, stored.m, only_scale=True)
-        brain = models.in_units_of(stored, brain, scaled.centers)
+    if stored is None:
+        model = models.clustered_model(brain, priors, replace(options, method=method))
+    elif method == "fcm":
+        brain, model = _with_stored(brain, models.fuzzy_centers_like(stored, brain, priors), stored)
+    else:
+        own = models.clustered_model(brain, priors, replace(options, method=method))
+        brain, model = _with_stored(brain, own.centers, stored)
     soft = fuzzy_memberships(brain, priors, model) if method == "fcm" else None
     return _Classes(brain, model, soft, details=details)
 
@@ -162,16 +164,14 @@ def _numbered(brain: Brain, options: Options, stored: ImageModel | None) -> _Cla
     options = replace(options, m=options.m or (None if options.method == "gmm" else 2))
     points = models.sample_points(brain.scan, classes_wanted(options))
     model, details, notes = fit_classes(points, models.space_of(brain.scan), options)
-    brain, model = _with_stored(replace(brain, signals=None), model, stored)
+    brain = replace(brain, signals=None)
+    if stored:
+        brain, model = _with_stored(brain, model.centers, stored)
     return _Classes(brain, model, details=details, notes=notes)
 
 
-def _with_stored(
-    brain: Brain, own: ImageModel, stored: ImageModel | None
-) -> tuple[Brain, ImageModel]:
-    if stored is None:
-        return brain, own
-    brain = models.in_units_of(stored, brain, own.centers)
+def _with_stored(brain: Brain, centers: Array, stored: ImageModel) -> tuple[Brain, ImageModel]:
+    brain = models.in_units_of(stored, brain, centers)
     return brain, applied(stored, models.sample_points(brain.scan, stored.c))
 
 

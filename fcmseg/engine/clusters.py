@@ -252,6 +252,19 @@ def _fits_float32(frame: Frame) -> bool:
     return 1e-30 < frame.scale < 1e30
 
 
+def memberships_from(costs: Array, m: float) -> Array:
+    """The fuzzy c-means rule, for costs of shape (c, n) that are no plain squared distances.
+
+    Where the least is zero or negative, it wins. Ties share.
+    """
+    least = costs.min(axis=0)
+    terms = (costs == least).astype(costs.dtype)
+    if m > 1:
+        np.divide(least.clip(0), costs, out=terms, where=(costs > least) & (costs > 0))
+        terms **= 1 / (m - 1)
+    return terms / terms.sum(axis=0)
+
+
 def normalize_typicalities(typicalities: Array) -> Array:
     """Scale values of shape (c, n) so that each point's sum to one."""
     floored = np.maximum(typicalities, np.finfo(typicalities.dtype).tiny)

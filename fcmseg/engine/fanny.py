@@ -16,6 +16,7 @@ from fcmseg.base.errors import FcmsegWarning, InputError, OptionError, TooFewPoi
 from fcmseg.base.image import Array
 from fcmseg.base.parallel import blocks
 from fcmseg.engine.arguments import check_enough_rows, check_numbers
+from fcmseg.engine.clusters import memberships_from
 from fcmseg.engine.points import as_matrix
 from fcmseg.engine.selection.fuzzifier import FUZZIFIERS
 from fcmseg.engine.silhouette import widths_from_sums
@@ -112,7 +113,7 @@ def fanny(
     check_enough_rows(c, len(pairs))
     to_medoids = pairs[:, _build_medoids(pairs, c)]
     for exponent in FUZZIFIERS if m is None else [float(m)]:
-        state = _State.at(_memberships(to_medoids, exponent), pairs, exponent)
+        state = _State.at(memberships_from(to_medoids.T, exponent).T, pairs, exponent)
         state, n_iter, converged = _descend(state, pairs, exponent, tol, max_iter, m is None)
         if not state.coincides:
             break
@@ -174,14 +175,6 @@ def _build_medoids(pairs: Array, c: int) -> list[int]:
     return picks
 
 
-def _memberships(distances: Array, m: float) -> Array:
-    """The fuzzy c-means rule. A distance that is not Euclidean can be negative: the least wins."""
-    nearest = distances.min(axis=1, keepdims=True)
-    ratios = np.where(distances > nearest, nearest.clip(0) / np.maximum(distances, _TINY), 1)
-    terms = ratios ** (1 / (m - 1))
-    return terms / terms.sum(axis=1, keepdims=True)
-
-
 @dataclass(frozen=True)
 class _State:
     """Memberships, seen as centers that are weighted means of the points."""
@@ -210,7 +203,7 @@ def _descend(
     """Fixed-point iteration with backtracking, which only non-Euclidean dissimilarities need."""
     step_size = 1.0
     for n_iter in range(1, max_iter + 1):
-        step = step_size * (_memberships(state.distances, m) - state.memberships)
+        step = step_size * (memberships_from(state.distances.T, m).T - state.memberships)
         trial = _State.at(np.maximum(state.memberships + step, 0), pairs, m)
         if trial.objective <= state.objective * (1 + 1e-13):
             state, step_size = trial, min(2 * step_size, 1)

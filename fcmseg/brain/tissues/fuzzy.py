@@ -19,6 +19,7 @@ from fcmseg.brain.result import Brain
 from fcmseg.brain.tissues.fractions import Fractions
 from fcmseg.brain.tissues.priors import TISSUE_OF, Priors
 from fcmseg.brain.tissues.signals import GM, Signals
+from fcmseg.engine.clusters import memberships_from, squared_distances
 from fcmseg.engine.model import Iteration, Model
 from fcmseg.spatial.modes import clustering_weights
 from fcmseg.spatial.tiles import Tile
@@ -26,32 +27,34 @@ from fcmseg.spatial.tiles import Tile
 _MOST_ITERATIONS, _TOLERANCE = 300, 1e-4  # Of the median signal.
 
 
-def fit_fuzzy(brain: Brain, priors: Priors, m: float, *, only_scale: bool = False) -> Model:
+def fit_fuzzy(brain: Brain, priors: Priors, m: float, ratios_of: Array | None = None) -> Model:
     """Alternate memberships and centers on the brain's samples, from the tissues' signals.
 
-    With `only_scale`, the centers keep their ratios within each channel.
+    Or start from the centers `ratios_of`, and only scale them within each channel.
     """
     assert brain.signals
     used = brain.scan.homogeneity > 0
-    rows = np.ascontiguousarray(brain.scan.samples[used].T, np.float64)
+    samples = brain.scan.samples[used].astype(np.float64)
     penalties = _penalties(priors.at_samples[:, used], brain.signals)
     weights = clustering_weights(brain.scan.homogeneity[used])
-    centers, history, converged = brain.signals.means, list[Iteration](), False
+    centers = brain.signals.means if ratios_of is None else ratios_of
+    memberships = memberships_from(squared_distances(centers, samples) + penalties, m)
+    history, converged = list[Iteration](), False
     while not converged and len(history) < _MOST_ITERATIONS:
-        powers = _memberships(_squares(rows, centers) + penalties, m)
-        powers = weights * (powers / (powers.max(axis=1, keepdims=True) + 1e-300)) ** m
+        powers = weights * (memberships / (memberships.max(axis=1, keepdims=True) + 1e-300)) ** m
         masses = powers.sum(axis=1, keepdims=True)
-        moved = np.divide(powers @ rows.T, masses, out=centers.copy(), where=masses > 0)
-        if only_scale:
+        moved = np.divide(powers @ samples, masses, out=centers.copy(), where=masses > 0)
+        if ratios_of is not None:
             moved = centers * (masses * moved * centers).sum(0) / (masses * centers**2).sum(0)
         converged, centers = bool(np.abs(moved - centers).max() < _TOLERANCE), moved
-        costs = _squares(rows, centers) + penalties
-        objective = weights @ (_memberships(costs, m) ** m * costs).sum(axis=0)
+        squares = squared_distances(centers, samples)
+        memberships = memberships_from(squares + penalties, m)
+        objective = weights @ (memberships**m * (squares + penalties)).sum(axis=0)
         history.append(Iteration(centers, float(objective)))
     return Model(
         m=m,
         centers=centers,
-        spreads=(powers * _squares(rows, centers)).sum(axis=1) / (masses[:, 0] + 1e-300),
+        spreads=(powers * squares).sum(axis=1) / (masses[:, 0] + 1e-300),
         objective=history[-1].objective,
         converged=converged,
         history=tuple(history),
@@ -65,15 +68,11 @@ def fuzzy_memberships(brain: Brain, priors: Priors, model: Model) -> Fractions:
     packing, centers = brain.scan.region.packing, model.centers.astype(np.float32)
 
     def work(volumes: Array, planes: slice, tile: Tile) -> Array:
-        costs = _squares(tile.take(volumes), centers)
-        costs += _penalties(priors.in_tile(tile, planes), signals)
-        return _memberships(costs, model.m)
+        costs = _penalties(priors.in_tile(tile, planes), signals)
+        costs += squared_distances(centers, tile.take(volumes).T)
+        return memberships_from(costs, model.m)
 
     return Fractions.from_tiles(work, packing, brain.scan.rows, np.zeros(len(packing.shape), int))
-
-
-def _squares(rows: Array, centers: Array) -> Array:
-    return np.square(rows - centers[:, :, None]).sum(axis=1)
 
 
 def _penalties(priors: Array, signals: Signals) -> Array:
@@ -81,11 +80,3 @@ def _penalties(priors: Array, signals: Signals) -> Array:
     logs = np.log(np.stack([csf + bone, gm, wm]) + np.float32(1e-5))
     variance = np.square(signals.deviations[GM:].mean(axis=0)).min()
     return (logs.max(axis=0) - logs) * np.float32(PARAMETERS.fuzzy_atlas_weight * variance)
-
-
-def _memberships(costs: Array, m: float) -> Array:
-    if m == 1:
-        return (costs.argmin(axis=0) == np.arange(3)[:, None]).astype(costs.dtype)
-    costs = costs + np.float32(1e-30)
-    ratios = (costs.min(axis=0) / costs) ** (1 / (m - 1))
-    return ratios / ratios.sum(axis=0)

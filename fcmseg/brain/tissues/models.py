@@ -75,8 +75,22 @@ def _named(model: Model, scan: CleanScan, options: Options, method: Any) -> Imag
     )
 
 
+def fuzzy_centers_like(stored: ImageModel, brain: Brain, priors: Priors) -> Array:
+    """The stored centers, at the scale at which they suit this scan best."""
+    assert brain.signals
+    start = stored.centers / _factors(stored, brain.signals.means)
+    return fit_fuzzy(brain, priors, stored.m, ratios_of=start).centers
+
+
 def in_units_of(stored: ImageModel, brain: Brain, centers: Array) -> Brain:
     """The brain scaled so that its own `centers` meet the stored ones, which become its signals."""
+    factors = _factors(stored, centers)
+    signals = brain.signals and Signals(stored.centers, brain.signals.deviations * factors)
+    return replace(brain, scan=brain.scan.rescaled(factors), signals=signals)
+
+
+def _factors(stored: ImageModel, centers: Array) -> Array:
+    """For each channel, the least-squares factor from these centers to the stored ones."""
     if len(centers) != stored.c:
         raise InputError(
             f"it holds only {len(centers)} distinct value(s), but the model has {stored.c}"
@@ -89,5 +103,4 @@ def in_units_of(stored: ImageModel, brain: Brain, centers: Array) -> Brain:
     factors /= np.square(centers).sum(axis=0)
     if stored.c == 3 and (nearest(centers * factors, stored.centers) != range(3)).any():
         raise InputError("its contrast differs from that of the model's scan: leave out `model`")
-    signals = brain.signals and Signals(stored.centers, brain.signals.deviations * factors)
-    return replace(brain, scan=brain.scan.rescaled(factors), signals=signals)
+    return factors
