@@ -177,9 +177,9 @@ def standardized(t1: Array, classes: Array) -> Array:
     solid = (t1 > 0) & ~np.isin(INTRACRANIAL, (*FLUID, *NUCLEI))[classes]
     medians[INTRACRANIAL.index("cerebellar white matter")] = medians[WHITE]
     medians[INTRACRANIAL.index("cerebellar cortex")] = medians[CORTEX]
-    found, expected = gaussian(np.stack([t1, medians[classes]]) * solid, (0, *[BIAS_MM] * 3))
+    local, expected = gaussian(np.stack([t1, medians[classes]]) * solid, (0, *[BIAS_MM] * 3))
     t1 = np.maximum(
-        t1 * expected / (found + 1e-6), medians[INTRACRANIAL.index("lateral ventricle")]
+        t1 * expected / (local + 1e-6), medians[INTRACRANIAL.index("lateral ventricle")]
     )
     return t1[None] / medians[WHITE]
 

@@ -77,9 +77,9 @@ def _contrasts(folder: Path, person: str) -> Iterator[Row]:
 
 def _lesions(folder: Path, person: str) -> Row:
     t1, flair, truth = (folder / f"{person}_{name}.nii.gz" for name in ("t1", "flair", "lesion"))
-    found, marked = fcmseg.segment(t1, channels=[flair]).lesions, _voxels(truth) > 0
-    dice = scores.overlap(found > 0.5, marked)
-    volumes = f"{found.sum() / 1000:.1f} of {marked.sum() / 1000:.1f} ml"
+    lesions, marked = fcmseg.segment(t1, channels=[flair]).lesions, _voxels(truth) > 0
+    dice = scores.overlap(lesions > 0.5, marked)
+    volumes = f"{lesions.sum() / 1000:.1f} of {marked.sum() / 1000:.1f} ml"
     return Row(
         "Its lesions from T1 + FLAIR: Dice", f"{dice:.2f}", "", volumes, "≥ 0.6", dice >= 0.6
     )

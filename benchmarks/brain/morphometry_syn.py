@@ -30,9 +30,9 @@ cropped = [
     ants.crop_image(one, ants.get_mask(one, 1, None, 0).iMath("MD", 4)) for one in (template, scan)
 ]
 start = time.perf_counter()
-found = ants.registration(*cropped, "SyN", outprefix=out + "/syn", random_seed=1)
+warp = ants.registration(*cropped, "SyN", outprefix=out + "/syn", random_seed=1)
 print(time.perf_counter() - start)
-moved = ants.apply_transforms(scan, atlas, found["invtransforms"], "nearestNeighbor")
+moved = ants.apply_transforms(scan, atlas, warp["invtransforms"], "nearestNeighbor")
 ants.image_write(moved, out + "/syn_atlas.nii")
 corrected = ants.image_read(out + "/corrected.nii.gz")
 ants.image_write(

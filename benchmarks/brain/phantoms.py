@@ -34,8 +34,8 @@ import sys, ants
 scan = ants.image_read(sys.argv[1])
 mask = (scan != 0).clone("float")  # N4 misreads a mask of bytes, and scores far lower.
 corrected = ants.n4_bias_field_correction(scan, mask, convergence={"iters": [50, 50], "tol": 1e-7})
-found = ants.atropos(a=corrected, x=mask, i="Kmeans[3]", m="[0.2,1x1x1]", c="[5,0]")
-for number, image in enumerate([found["segmentation"], *found["probabilityimages"]]):
+result = ants.atropos(a=corrected, x=mask, i="Kmeans[3]", m="[0.2,1x1x1]", c="[5,0]")
+for number, image in enumerate([result["segmentation"], *result["probabilityimages"]]):
     ants.image_write(image, f"{sys.argv[2]}/atropos_{number}.nii.gz")
 """
 
@@ -114,10 +114,10 @@ def _beside_plain_fcm(simulate: Simulate, truth: Array) -> Row:
 def _other_contrasts(simulate: Simulate, truth: Array) -> Iterator[Row]:
     for contrast in ("t2", "pd", "flair"):
         result = fcmseg.segment(simulate(3, 20, 1, contrast))
-        dice, found = _dice(result.labels, truth), result.summary["quality"]["contrast"]
+        dice, named = _dice(result.labels, truth), result.summary["quality"]["contrast"]
         case = f"Dice on {contrast.upper()} at 3% noise and 20% bias"
-        right = found == contrast and bool(dice.min() > 0.5)
-        yield Row(case, f"{dice.mean():.3f}", "", f"read as {found}", "right names", right)
+        right = named == contrast and bool(dice.min() > 0.5)
+        yield Row(case, f"{dice.mean():.3f}", "", f"read as {named}", "right names", right)
 
 
 def _fractions(bench: Bench) -> Iterator[Row]:
@@ -129,10 +129,10 @@ def _fractions(bench: Bench) -> Iterator[Row]:
     yield _fuzzy(path, truth, theirs)
 
     maps = [_voxels(_scan(bench, f"brainweb_2mm_{name}")) for name in ("csf", "gm", "wm")]
-    true, found = np.stack(maps, axis=-1)[truth > 0] / 255, result.soft[truth > 0]
-    error = float(np.sqrt(np.mean(np.square(found - true))))
+    true, fractions = np.stack(maps, axis=-1)[truth > 0] / 255, result.soft[truth > 0]
+    error = float(np.sqrt(np.mean(np.square(fractions - true))))
     yield Row("Its fractions, RMSE", f"{error:.3f}", "FAST 0.172", "", "≤ 0.14", error <= 0.14)
-    excess = 100 * (found.sum(axis=0, dtype=float) / true.sum(axis=0) - 1)
+    excess = 100 * (fractions.sum(axis=0, dtype=float) / true.sum(axis=0) - 1)
     volumes = " / ".join(f"{one:+.1f}" for one in excess) + "%"
     met = bool(np.abs(excess).max() <= 5)
     yield Row("Its volumes, CSF / GM / WM", volumes, "FAST +16 / −7 / +5%", "", "within 5%", met)

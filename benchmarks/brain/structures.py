@@ -58,15 +58,16 @@ def measure(bench: Bench) -> Iterator[Row]:
 def _score(bench: Bench, scan: str) -> tuple[list[float], float, Array, Array, float]:
     """Dice of the structures and of the cortex, both sets of volumes, and the plexus's volume."""
     folder = bench.data / "labelled"
-    found = fcmseg.segment(folder / f"{scan}_t1.nii.gz").structures
+    structures = fcmseg.segment(folder / f"{scan}_t1.nii.gz").structures
     truth = np.asarray(nibabel.load(folder / f"{scan}_structures.nii.gz").get_fdata(), np.uint8)  # type: ignore[attr-defined]
-    some = ((found > 0) | (truth > 0)) & (truth != _UNSCORED)
-    plexus, found, truth = np.isin(found, _PLEXUS).sum() / 1000, found[some], truth[some]
-    dice = list(scores.expert_structure_dice(found, truth).values())
-    cortex = float(np.mean([scores.overlap(found == side, truth == side) for side in _CORTEX]))
-    found[np.isin(found, _PLEXUS)] = scores.STRUCTURES["lateral ventricle"][0]
+    some = ((structures > 0) | (truth > 0)) & (truth != _UNSCORED)
+    plexus = np.isin(structures, _PLEXUS).sum() / 1000
+    structures, truth = structures[some], truth[some]
+    dice = list(scores.expert_structure_dice(structures, truth).values())
+    cortex = float(np.mean([scores.overlap(structures == side, truth == side) for side in _CORTEX]))
+    structures[np.isin(structures, _PLEXUS)] = scores.STRUCTURES["lateral ventricle"][0]
     ours, theirs = (
         np.array([np.isin(labels, numbers).sum() for numbers in scores.STRUCTURES.values()])
-        for labels in (found, truth)
+        for labels in (structures, truth)
     )
     return dice, cortex, ours, theirs, plexus

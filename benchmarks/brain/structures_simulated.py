@@ -49,6 +49,6 @@ def _structure_atlas_without(bench: Bench) -> Iterator[None]:
 
 def _dice(bench: Bench, head: str, contrast: str) -> list[float]:
     scan, _, labels = simulate_head.simulate(str(bench.data / "heads" / f"{head}.nii.gz"), contrast)
-    found, truth = fcmseg.segment(scan).structures, np.asarray(labels.dataobj)
-    some = (found > 0) | (truth > 0)
-    return list(scores.structure_dice(found[some], truth[some]).values())
+    labeled, truth = fcmseg.segment(scan).structures, np.asarray(labels.dataobj)
+    some = (labeled > 0) | (truth > 0)
+    return list(scores.structure_dice(labeled[some], truth[some]).values())

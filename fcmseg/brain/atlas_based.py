@@ -127,7 +127,7 @@ def _fit(first: _FirstChannel, location: Location, cleaning: Cleaning) -> Brain:
         intracranial,
     )
 
-    quality = checks.check_fit(scene.image, brain, information, location.score)
+    quality = checks.check_fit(scene.image, brain, information)
     notes = checks.orientation_notes(scene.image, registration)
     if scene.image.unit == "mm" and not location.is_stripped and scene.mask is None:
         whole = intracranial if scene.exclude is None else intracranial | excluded & location.near

@@ -92,8 +92,8 @@ def _within_channels(
 def _signals(scan: CleanScan, contrast: str, seed: int) -> Signals:
     """Cluster the samples, move the centers to the pure tissues, and name them by brightness."""
     samples, weights = scan.samples, scan.homogeneity
-    found = cluster(samples, 3, m=2, weights=clustering_weights(weights), tol=1e-4, seed=seed)
-    means = find_modes(samples, weights, found.centers)
+    fit = cluster(samples, 3, m=2, weights=clustering_weights(weights), tol=1e-4, seed=seed)
+    means = find_modes(samples, weights, fit.centers)
     means = means[np.argsort(means[:, 0])[_RANKS[contrast]]]
     labels = nearest(samples, means)
     shares = np.bincount(labels, minlength=3) / len(labels)

@@ -10,6 +10,7 @@ class AffineStage(NamedTuple):
     points: int
     steps: int
     strain: float  # The prior's standard deviation of uneven stretching.
+    with_neck: bool = True  # It shows the size and which way is up, but bends and tilts the map.
 
 
 class WarpStage(NamedTuple):
@@ -43,9 +44,9 @@ class Parameters:
     search_stages: tuple[AffineStage, ...] = (
         AffineStage(1, "coarse", 1000, 4, 0.01),
         AffineStage(1 / 12, "coarse", 2500, 8, 0.02),
-        AffineStage(1 / 72, "coarse", 8000, 8, 0.04),
+        AffineStage(1 / 72, "coarse", 8000, 8, 0.04, with_neck=False),
         AffineStage(1 / 216, "medium", 8000, 6, 0.05),
-        AffineStage(0, "medium", 20_000, 6, 0.05),
+        AffineStage(0, "medium", 20_000, 6, 0.05, with_neck=False),
     )
     size_restarts: tuple[float, float] = (0.93, 1.06)  # About the thickness of one layer of a head.
     skull_base_mm: float = -65  # The z of the foramen magnum, below which is the neck.
@@ -133,14 +134,12 @@ class Limits:
     """Beyond these, a scan is refused."""
 
     depth: float = 0.09  # Of the longest side: 15 mm in an adult.
-    outline_score: float = 0.1  # Heads reach 0.3 amid noise, and what fills its volume evenly 0.01.
     information: float = 0.11  # Nats. Poor clinical scans reach 0.16, and smooth noise 0.08.
     usual_strain: float = 0.25  # Bent further, the atlas follows anything a little,
     information_per_strain: float = 1.1  # so the limit rises.
     strain: float = 0.39  # Huge ventricles need 0.37, and misfits 0.44 or more.
     folding: float = 0.4  # Brains reach 0.54, and phantoms of nested shells 0.33.
     in_view_ml: float = 260  # A sixth of an adult's brain.
-    tissue_share: float = 0.08  # Of GM, and of WM.
     wm_over_gm: float = 3.5  # An MP2RAGE has 2.
     scales: tuple[float, float] = (0.7, 2.2)  # From the largest head to a preterm infant's.
     gm_wm_contrast: float = 0.05  # A bias field errs by as much. Poor scans have 0.11.

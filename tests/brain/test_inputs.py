@@ -53,6 +53,15 @@ def test_a_long_curved_neck_holds_no_brain(colin, way):
     assert np.mean((result.labels[..., 70:] == colin.labels)[colin.inside]) > 0.95
 
 
+def test_a_neck_as_large_as_the_head_does_not_turn_the_atlas_on_a_noisy_scan(colin):
+    values = colin.scan(noise=9)
+    values = np.pad(values, [(0, 0), (20, 20), (70, 0)], "edge")
+    values[:, 20:-20, :70][colin.inside[..., 0]] = 600
+    for z in range(70):
+        values[..., z] = np.roll(values[..., z], round(30 * (1 - z / 70) ** 1.7), axis=1)
+    assert colin.overlap(colin.segment(values).labels[:, 20:-20, 70:] > 0, colin.inside) > 0.98
+
+
 @pytest.mark.parametrize("factor", [0.5, 1.25])
 def test_an_sform_that_is_scaled_against_the_qform_changes_no_volume(colin, factor):
     image = colin.nifti(colin.head)
@@ -91,16 +100,17 @@ def test_bone_under_a_mask_that_is_a_little_too_wide_is_no_fluid(colin, contrast
 
 
 def stripped_with_bone(colin, contrast, noise, millimeters):
-    """Bone has half the signal of a T1's fluid, and the noise of the rest."""
+    """Bone has three quarters of the signal of a FLAIR's fluid, and the noise of the rest."""
     real, imaginary = np.random.default_rng(1).normal(0, 10 * noise, (2, *colin.head.shape))
-    values = np.where(colin.inside, colin.scan(contrast, noise), np.hypot(120 + real, imaginary))
+    values = np.where(colin.inside, colin.scan(contrast, noise), np.hypot(150 + real, imaginary))
     return colin.segment(values * (colin.gap <= millimeters))
 
 
-@pytest.mark.parametrize(("contrast", "noise"), [("t1", 2), ("t1", 9), ("t2", 2), ("flair", 5)])
-def test_bone_that_stripping_has_left_is_no_fluid(colin, contrast, noise):
-    result = stripped_with_bone(colin, contrast, noise, 3)
-    assert np.sum(colin.gap <= 3) > 1.1 * colin.inside.sum()
+@pytest.mark.parametrize(("contrast", "noise"), [("t1", 2), ("t1", 9), ("t2", 2), ("flair", 3)])
+@pytest.mark.parametrize("millimeters", [2, 3])
+def test_bone_that_stripping_has_left_is_no_fluid(colin, contrast, noise, millimeters):
+    result = stripped_with_bone(colin, contrast, noise, millimeters)
+    assert np.sum(colin.gap <= millimeters) > 1.07 * colin.inside.sum()
     assert volume(result) == pytest.approx(volume(colin.result), rel=0.03)
     assert np.mean(result.labels[colin.inside] > 0) > 0.98
 

@@ -36,10 +36,10 @@ def ramps(steps):
 )
 def test_fractions_follow_the_mixture(means):
     truth = ramps(41)
-    found = unmix(truth, means)
-    assert found == pytest.approx(truth, abs=0.1)
-    assert found.sum(axis=1) == pytest.approx(1, abs=1e-5)
-    assert found.sum(axis=0) == pytest.approx(truth.sum(axis=0), rel=0.02)
+    fractions = unmix(truth, means)
+    assert fractions == pytest.approx(truth, abs=0.1)
+    assert fractions.sum(axis=1) == pytest.approx(1, abs=1e-5)
+    assert fractions.sum(axis=0) == pytest.approx(truth.sum(axis=0), rel=0.02)
 
 
 def test_neighbors_tell_a_mixture_from_a_tissue_of_its_brightness():

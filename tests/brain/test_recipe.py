@@ -263,9 +263,9 @@ def test_a_head_that_wraps_around_its_volume_is_refused(colin):
         colin.segment(np.roll(colin.head, (45, 54), (0, 1)))
 
 
-def test_smooth_noise_that_fills_its_volume_has_no_outline(colin):
+def test_smooth_noise_that_fills_its_volume_is_refused(colin):
     blobs = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=colin.head.shape), 3)
-    with pytest.raises(InputError, match="outline of neither"):
+    with pytest.raises(InputError, match="no human brain"):
         colin.segment(100 + 20 * blobs / blobs.std())
 
 
@@ -351,3 +351,12 @@ def test_no_saved_file_shows_more_than_a_rim_of_the_head(colin, tmp_path):
 def test_a_result_can_be_pickled(colin):
     copy = pickle.loads(pickle.dumps(colin.result.result_maps.assignment))
     assert np.array_equal(copy.extras["structures"](), colin.result.structures)
+
+
+def test_a_fuzzy_model_gives_its_own_scan_the_same_memberships_at_any_scale(colin):
+    own = colin.segment(colin.brain, method="fcm")
+    result = colin.segment(colin.brain * 7, model=own.model)
+    assert result.centers == pytest.approx(7 * own.centers, rel=0.002)
+    assert np.abs(result.soft - own.soft)[colin.brain > 0].mean() < 0.003
+    with pytest.raises(InputError, match="contrast differs"):
+        colin.segment(colin.scan("t2"), model=own.model)

@@ -66,7 +66,7 @@ def phantom(*contrasts):
 @pytest.mark.parametrize("contrasts", [("t1",), ("t2",), ("blank", "t2")])
 def test_a_bent_phantom_is_recovered_in_any_contrast_and_from_any_channel(contrasts):
     tissues, truth = phantom(*contrasts)
-    found = label_structures(tissues)
+    structures = label_structures(tissues)
     for name, least in LEAST_DICE.items():
-        for ours, true in ((found == number, truth == number) for number in NUMBERS[name]):
+        for ours, true in ((structures == number, truth == number) for number in NUMBERS[name]):
             assert 2 * np.sum(ours & true) / (ours.sum() + true.sum()) > least, name

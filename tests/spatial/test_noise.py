@@ -15,8 +15,8 @@ def quadrants(shape):
 @pytest.mark.parametrize("shape", [(200, 200), (40, 40, 40), (200, 200, 1)])
 def test_noise_is_measured_beside_edges(shape):
     values = 50 * quadrants(shape) + np.random.default_rng(0).normal(0, 3, shape)
-    found = estimate_noise(values[None], np.ones(shape, bool), (1,) * len(shape))
-    assert found == pytest.approx([3], rel=0.06)
+    noise = estimate_noise(values[None], np.ones(shape, bool), (1,) * len(shape))
+    assert noise == pytest.approx([3], rel=0.06)
 
 
 def test_a_clean_image_has_no_noise():

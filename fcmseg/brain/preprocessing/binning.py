@@ -37,14 +37,12 @@ def downsample(
     signal = scale.signal(values, known)
     mean = signal.sum(axis=0) / np.maximum(known.sum(axis=0, dtype=np.float32), 1)
     typical = typical_signal(mean[known.any(axis=0)])
-    blank = (2 * known.sum(axis=0) < len(corners)) | (np.abs(mean) < p.ringing_level / 4 * typical)
+    blank = 2 * known.sum(axis=0) < len(corners)
     foreground = ~blank & (mean > p.foreground_level * typical)
     if np.any(steady := foreground & (signal.std(axis=0) < p.foreground_variation * mean)):
         foreground = _majority(steady)
     bins = binned(mean, bin_edges(mean[foreground], p.search_bins))
-    # Where the air has noise, a blank is a removed face or padding, and says nothing of anatomy.
-    is_missing = np.sum(~blank & ~foreground) > blank.sum()
-    bins[blank] = MISSING if is_missing else BLANK
+    bins[blank] = BLANK
     if excluded is not None:
         bins[excluded[corners[0]]] = MISSING
     axes = [

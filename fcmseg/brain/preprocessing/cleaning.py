@@ -12,7 +12,6 @@ from fcmseg.brain.preprocessing.intensity import Scale
 from fcmseg.brain.preprocessing.slice_gains import slice_gains
 from fcmseg.spatial.bias import Classifier, fit_bias
 from fcmseg.spatial.masked import Packing
-from fcmseg.spatial.modes import without_outliers
 from fcmseg.spatial.noise import denoise_in_place, estimate_noise
 from fcmseg.spatial.samples import SampleGrid, face_offsets, homogeneity
 from fcmseg.spatial.spline import Spline
@@ -142,15 +141,14 @@ class Cleaning:
         rows = np.empty((len(planes), region.packing.rows), np.float32)
         for row, plane, bias in zip(rows, planes, biases, strict=True):
             region.packing.pack(partial(_divided, plane, bias), out=row)
-        samples = grid.take(planes)
         return CleanScan(
             region=region,
             rows=rows,
-            samples=samples,
+            samples=grid.take(planes),
             biases=biases,
             scales=scales,
             noise=noise,
-            homogeneity=without_outliers(samples, weights),
+            homogeneity=weights,
         )
 
 

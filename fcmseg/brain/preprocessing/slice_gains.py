@@ -15,8 +15,8 @@ _LEAST_PAIRS = 60
 def slice_gains(plane: Array, inside: Mask, spacing: Sequence[float]) -> Array:
     """A gain that broadcasts against `plane`, along the axis with the clearest stripes, or 1."""
     axes = [a for a in range(plane.ndim) if plane.ndim == 3 and spacing[a] > 0.9 * max(spacing)]
-    found = [(_log_gains(plane, inside, axis), axis) for axis in axes if plane.shape[axis] > 7]
-    logs, axis = max(found, key=lambda one: _alternation(one[0]), default=(np.zeros(1), 0))
+    candidates = [(_log_gains(plane, inside, axis), axis) for axis in axes if plane.shape[axis] > 7]
+    logs, axis = max(candidates, key=lambda one: _alternation(one[0]), default=(np.zeros(1), 0))
     if _alternation(logs) < _LEAST:
         return np.ones((1,) * plane.ndim, np.float32)
     return np.exp(logs, dtype=np.float32).reshape(-1, *[1] * (plane.ndim - 1 - axis))

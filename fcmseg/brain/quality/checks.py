@@ -14,7 +14,6 @@ from fcmseg.brain.parameters import LIMITS, PARAMETERS
 from fcmseg.brain.registration.alignment import Registration
 from fcmseg.brain.result import Brain
 from fcmseg.brain.tissues.signals import GM, WM
-from fcmseg.spatial.modes import nearest
 from fcmseg.spatial.morphology import dilate
 from fcmseg.spatial.tiles import bounding_box
 
@@ -53,8 +52,8 @@ def check_depth(inside: Mask, spacing: Sequence[float]) -> None:
         raise InputError(f"it shows too thin a part of a head to fit the atlas. {_ALTERNATIVES}")
 
 
-def check_fit(image: Image, brain: Brain, information: float, score: float) -> dict[str, Any]:
-    """Refuse a misfit, or return the figures of the fit. `score` is the affine search's."""
+def check_fit(image: Image, brain: Brain, information: float) -> dict[str, Any]:
+    """Refuse a misfit, or return the figures of the fit."""
     assert brain.registration and brain.signals and brain.intracranial is not None
     registration, grid, means = brain.registration, brain.scan.region.grid, brain.signals.means
     if not (within := brain.intracranial[grid.points]).any():
@@ -63,12 +62,9 @@ def check_fit(image: Image, brain: Brain, information: float, score: float) -> d
     logs = np.log(jacobian[grid.inside][within].clip(0.01))
     strain, scale = float(np.median(np.abs(logs - np.median(logs)))), registration.warp.scale
     in_view = within.sum() * math.prod(grid.spacing) * scale**3 / 1000
-    shares = np.bincount(nearest(brain.scan.samples[within], means), minlength=3) / within.sum()
     least = LIMITS.information + PARAMETERS.widening_penalty * registration.widening
     least += LIMITS.information_per_strain * max(strain - LIMITS.usual_strain, 0)
-    if score < LIMITS.outline_score:
-        cause = "it has the outline of neither a head nor a brain"
-    elif information < least:
+    if information < least:
         cause = (
             f"its signal does not follow the atlas's tissues (fit {information:.2f}, under "
             f"{least:.2f})"
@@ -79,8 +75,6 @@ def check_fit(image: Image, brain: Brain, information: float, score: float) -> d
         cause = "where the cortex should be, it has smooth layers and no folds"
     elif in_view < LIMITS.in_view_ml:
         cause = "too little of one is in view"
-    elif shares[GM:].min() < LIMITS.tissue_share:
-        cause = "it would have next to no gray or white matter"
     elif means[WM, 0] > LIMITS.wm_over_gm * means[GM, 0]:
         cause = "its gray matter would give next to no signal"
     elif image.unit == "mm" and not LIMITS.scales[0] < scale < LIMITS.scales[1]:

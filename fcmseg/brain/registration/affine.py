@@ -6,7 +6,7 @@ get more (successive halving). The search runs once for a head and once for a st
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from operator import attrgetter
 
 import numpy as np
@@ -86,14 +86,23 @@ def search_affines(scan: BinnedScan, foreground: Mask) -> Iterator[list[Hypothes
     p, points = PARAMETERS, np.stack(np.meshgrid(*scan.axes, indexing="ij")).astype(np.float32)
     order = np.random.default_rng(0).permutation(np.flatnonzero(scan.bins != MISSING))
 
-    def improved(one: Hypothesis, stage: AffineStage) -> Hypothesis:
-        some = order
-        if stage is p.search_stages[-1]:  # The neck bends, and would tilt the map.
-            heights = one.affine[2, :3] @ points.reshape(3, -1)[:, order] + one.affine[2, 3]
-            some = order[heights >= min(p.skull_base_mm, np.median(heights))]
-        some = np.sort(some[: stage.points])
+    def on_points(one: Hypothesis, stage: AffineStage, places: Array) -> Hypothesis:
+        some = np.sort(places[: stage.points])
         rows = np.vstack([points.reshape(3, -1)[:, some], np.ones(len(some), np.float32)])
         return _improved(one, stage, rows, one.observed(scan.bins.ravel()[some]), scan.count)
+
+    def above_neck(one: Hypothesis, stage: AffineStage, affine: Array) -> Hypothesis:
+        places = order[: 2 * stage.points]
+        heights = affine[2, :3] @ points.reshape(3, -1)[:, places] + affine[2, 3]
+        places = places[heights >= min(p.skull_base_mm, np.median(heights))]
+        return on_points(replace(one, affines=affine[None]), stage, places)
+
+    def improved(one: Hypothesis, stage: AffineStage) -> Hypothesis:
+        if stage.with_neck:
+            return on_points(one, stage, order)
+        fits = map_blocks(partial(above_neck, one, stage), one.affines)
+        fits.sort(key=_SCORE, reverse=True)
+        return replace(fits[0], affines=np.array([fit.affine for fit in fits]))
 
     starts, suit_stripped = initial_affines(points[:, foreground])
     kinds = [Hypothesis(starts, False), Hypothesis(starts[suit_stripped], True)]
@@ -102,7 +111,7 @@ def search_affines(scan: BinnedScan, foreground: Mask) -> Iterator[list[Hypothes
         kinds = [improved(kind.best(stage.share * len(starts)), stage) for kind in kinds]
         kinds = [kind for kind in kinds if kind.score > max(map(_SCORE, kinds)) - p.hopeless_gap]
     count = 1 + sizing.share * len(starts)
-    kinds = [improved(_with_other_sizes(kind.best(count), kinds[-1]), sizing) for kind in kinds]
+    kinds = [improved(_with_other_sizes(kind.best(count)), sizing) for kind in kinds]
     for usual in sorted(kinds, key=lambda kind: p.stripped_penalty * kind.is_stripped - kind.score):
         best = usual
         for widening in p.widenings_mm:
@@ -146,11 +155,9 @@ def _bright_bone(level: Level, counts: Array) -> Array:
     return (bone * ((gray + white).cumsum(axis=1) >= 1)).sum(axis=1)
 
 
-def _with_other_sizes(one: Hypothesis, rival: Hypothesis) -> Hypothesis:
+def _with_other_sizes(one: Hypothesis) -> Hypothesis:
     """The best candidates, also smaller and larger: a layer of the head can settle on the next."""
-    larger, smaller = PARAMETERS.size_restarts
-    others = [one.affine * larger, one.affine * smaller]
-    others += [rival.affine * smaller] * (rival.is_stripped != one.is_stripped)
+    others = [one.affine * factor for factor in PARAMETERS.size_restarts]
     return replace(one, affines=np.array([*one.affines, *others]))
 
 

@@ -60,7 +60,6 @@ class Location:
     registration: Registration
     near: Mask  # The voxels of its box that may be intracranial, or just outside.
     is_stripped: bool
-    score: float  # The affine map's, in nats a point.
 
 
 def locate_brain(
@@ -123,7 +122,7 @@ def _located(hypothesis: Hypothesis, scan: BinnedScan, crop: Crop, filled: Mask)
         near = near.take(node[side], axis)
     axes = [positions[side] for positions, side in zip(voxels, box, strict=True)]
     registration = Registration(crop.within(box), axes, warp, hypothesis.widening)
-    return Location(registration, near, bool(is_stripped), hypothesis.score)
+    return Location(registration, near, bool(is_stripped))
 
 
 def _nearest(nodes: Array, positions: Array) -> Array:

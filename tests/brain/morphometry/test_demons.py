@@ -60,9 +60,9 @@ def test_a_swirl_of_over_a_right_angle_is_inverted():
 
 def test_a_known_deformation_is_recovered():
     truth = waves(2.5)
-    found = register(pattern(VOXELS + truth), pattern(VOXELS), STAGES)
-    assert np.linalg.norm(found - truth, axis=0)[CENTER].mean() < 0.3
-    assert np.abs(field.compose(field.invert(found), found)[:, *CENTER]).max() < 0.1
+    displacement = register(pattern(VOXELS + truth), pattern(VOXELS), STAGES)
+    assert np.linalg.norm(displacement - truth, axis=0)[CENTER].mean() < 0.3
+    assert np.abs(field.compose(field.invert(displacement), displacement)[:, *CENTER]).max() < 0.1
 
 
 def test_voxels_of_no_weight_do_not_pull():
@@ -78,5 +78,5 @@ def test_maps_that_cannot_be_matched_give_no_folds():
     rng = np.random.default_rng(0)
     fixed, moving = (ndimage.gaussian_filter(rng.normal(size=SHAPE), 2) > 0 for _ in range(2))
     loose = [Stage(1, 30, fluid_sigma=1, diffusion_sigma=0, min_gradient=0.02)]
-    found = register(np.float32([fixed]), np.float32([moving]), loose)
-    assert field.jacobian_determinant(found).min() > 0
+    displacement = register(np.float32([fixed]), np.float32([moving]), loose)
+    assert field.jacobian_determinant(displacement).min() > 0
