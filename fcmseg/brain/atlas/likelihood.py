@@ -12,7 +12,7 @@ References
 import numpy as np
 
 from fcmseg.base.image import Array
-from fcmseg.base.jit import kernel, lean_routine
+from fcmseg.base.jit import lean_kernel, lean_routine
 from fcmseg.brain.atlas.classes import TISSUE_GROUPS, Level
 from fcmseg.brain.parameters import PARAMETERS
 
@@ -105,7 +105,7 @@ def _weights(x: np.float32, y: np.float32, z: np.float32) -> tuple[np.float32, .
     return u * v * w, u * v * z, u * y * w, u * y * z, x * v * w, x * v * z, x * y * w, x * y * z
 
 
-@kernel
+@lean_kernel
 def _accumulate(
     codes: Array, origin: Array, scale: Array, batch: Array, bins: Array, counts: Array
 ) -> None:
@@ -119,7 +119,7 @@ def _accumulate(
                     counts[one, bins[point], around[node]] += weights[node]
 
 
-@kernel
+@lean_kernel
 def _gradients(
     codes: Array,
     origin: Array,
@@ -151,7 +151,7 @@ def _gradients(
             gradients[one, 2, point] = (up_near + x * (up_far - up_near)) * scale[2] * inverse
 
 
-@kernel
+@lean_kernel
 def _interpolate(
     codes: Array, origin: Array, scale: Array, points: Array, bins: Array, table: Array, out: Array
 ) -> None:

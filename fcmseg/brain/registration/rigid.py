@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fcmseg.base.image import Array
-from fcmseg.base.jit import kernel
+from fcmseg.base.jit import lean_kernel
 from fcmseg.base.parallel import blocks, map_blocks
 from fcmseg.brain.registration.lbfgs import minimize
 from fcmseg.spatial.filters import gaussian
@@ -173,7 +173,7 @@ def _rigid(motion: Array, center: Array) -> Array:
     return matrix
 
 
-@kernel
+@lean_kernel
 def _interpolate(values: Array, voxels: Array, out: Array) -> None:
     """Trilinear. The outermost voxels reach half a step beyond their centers."""
     nx, ny, nz = values.shape

@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fcmseg.base.image import Array
-from fcmseg.base.jit import kernel
+from fcmseg.base.jit import lean_kernel
 from fcmseg.brain.parameters import PARAMETERS
 from fcmseg.brain.result import Brain
 from fcmseg.brain.tissues.fractions import Fractions
@@ -105,7 +105,7 @@ def estimate_fractions(
     return Fractions.from_tiles(work, packing, intensities, offsets.any(axis=0).astype(int))
 
 
-@kernel
+@lean_kernel
 def _add_neighbors(rows: Array, shifts: Array, weight: np.float32, out: Array) -> None:
     for tissue in range(len(rows)):
         for shift in shifts:
@@ -114,7 +114,7 @@ def _add_neighbors(rows: Array, shifts: Array, weight: np.float32, out: Array) -
                 target[i] += weight * source[i]
 
 
-@kernel
+@lean_kernel
 def _posterior_mean(
     rows: Array,
     mask: Array,
