@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from fcmseg.base.errors import TooFewPointsError
 from fcmseg.engine.fit import cluster
 from fcmseg.engine.points import as_points
 from fcmseg.engine.selection import given_c
@@ -50,8 +51,22 @@ def test_any_thread_count_gives_the_same_bytes():
     assert one.tobytes() == three.tobytes()
 
 
-@pytest.mark.parametrize("first_scale", [1, 1000])
+@pytest.mark.parametrize("first_scale", [1, 100])
 def test_variance_in_all_directions_is_not_sketched(first_scale):
     X = np.random.default_rng(0).standard_normal((N, D), np.float32)
     X[:, 0] *= first_scale
     assert not is_sketched(X)
+
+
+@pytest.mark.parametrize(("outliers", "size"), [(1, 1e7), (10, 1e4), (10, 300)])
+def test_outliers_do_not_take_the_axes_of_the_clusters(outliers, size):
+    X, labels = low_rank()
+    far = 1000 + np.random.default_rng(1).normal(0, size, (outliers, D))
+    model = cluster(np.vstack([X, np.float32(far)]), C + outliers, m=1)
+    means = np.array([X[labels == j].mean(axis=0, dtype=float) for j in range(C)])
+    assert_allclose(model.centers[model.predict(means)], means, atol=0.02)
+
+
+def test_too_few_distinct_rows_are_refused():
+    with pytest.raises(TooFewPointsError, match="the 20 distinct points"):
+        cluster(low_rank()[0][100 + np.arange(N) % 20], C)

@@ -23,14 +23,16 @@ from fcmseg.engine.points import Block, Points, RowPoints
 from fcmseg.engine.projection import leading_subspace
 from fcmseg.engine.solver.hamerly import member_sums
 from fcmseg.engine.solver.iteration import Schedule, solve
+from fcmseg.engine.solver.updates import objective_on
 from fcmseg.engine.starts.multistart import MultiStart, sample_stages
+from fcmseg.engine.starts.seeding import kmeans_plusplus
 
 _MAX_REST = 1 / 8  # What the components may leave out, as a share of the variance within clusters.
 _MAX_COMPONENTS = 64
 _RANDOM_FEATURES = 12
 _MAX_WIDTH = 1 / 3  # Of the data's. A wider sketch saves less than it costs.
 _POWER_STEPS = 2
-_ROUNDING = 1e-5  # Of the largest variance.
+_ROUNDING = 1e-4  # Of the total variance. A smaller cost would be lost in it, as beside an outlier.
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class SketchedSearch:
         if most < 1 or len(stages) == 1:
             return None
         with one_blas_thread():
-            if (axes := _principal_axes(stages[0].gathered(c), points, c, most)) is None:
+            if (axes := _principal_axes(stages[0].gathered(c), c, most, seed)) is None:
                 return None
             stage = stages[1].gathered(c)
             sketch = _sketch(stage, points, axes, seed)
@@ -93,20 +95,26 @@ def _centered(X: Array, points: Points) -> Array:
     return centered
 
 
-def _principal_axes(sample: RowPoints, points: Points, c: int, most: int) -> Array | None:
-    """The fewest axes that leave out little enough, if `most` do."""
+def _principal_axes(sample: RowPoints, c: int, most: int, seed: int) -> Array | None:
+    """The fewest axes that leave out little beside the cost of a k-means++ start, if `most` do."""
     block = sample.block(slice(0, sample.count))
     weights = block.weighted(np.ones(sample.count))
-    rows = _centered(block.X, points)
-    rows *= np.sqrt(weights / weights.max()).astype(rows.dtype)[:, None]
+    weights = weights / weights.max()
+    centered = _centered(block.X, sample)
+    rows = centered * np.sqrt(weights).astype(centered.dtype)[:, None]
     basis = leading_subspace(rows, most, _POWER_STEPS)
     reduced = rows @ basis
     variances, rotation = np.linalg.eigh(np.float64(reduced.T @ reduced))
-    rest = np.square(rows).sum(dtype=np.float64) - variances[::-1].cumsum()
-    # Halving the data along one axis after another, c clusters resolve only the first log2(c).
-    within = rest[min(c.bit_length(), most) - 1]
-    count = np.count_nonzero(rest > max(_MAX_REST * within, _ROUNDING * variances[-1])) + 1
-    return basis @ rotation[:, : -count - 1 : -1] if count <= most else None
+    total = np.square(rows).sum(dtype=np.float64)
+    rest = total - variances[::-1].cumsum()
+
+    projected = RowPoints.over(centered @ basis, weights, clusters=c)
+    starts = kmeans_plusplus(projected, c, 1, seed)
+    cost = objective_on(projected, Clusters(m=1, centers=starts[0])) if starts else 0.0
+    count = np.count_nonzero(rest > _MAX_REST * (cost + rest[-1])) + 1
+    if count > most or cost <= _ROUNDING * total:
+        return None
+    return basis @ rotation[:, : -count - 1 : -1]
 
 
 def _sketch(stage: RowPoints, points: Points, axes: Array, seed: int) -> RowPoints:
