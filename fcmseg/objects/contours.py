@@ -37,11 +37,16 @@ def find_contours(labels: Array) -> Contours:
     # Every ring passes the left side of a run, and a component's first run is on its outer ring.
     starts = components.starts[numbers[components.starts] > 0]
     starts = starts[np.argsort(numbers[starts], kind="stable")]
+    values = components.values[kept]
+    del components  # A grainy photo has a run for every few pixels.
     sides = sum(np.count_nonzero(numbers[step:] != numbers[:-step]) for step in (1, width))
     places, bounds, owners = _trace(numbers, width, starts, 2 * int(sides) + len(starts))
-    corners = np.stack([places % width, places // width], axis=1) - 1
-    first_rings = np.searchsorted(owners, np.arange(1, np.count_nonzero(kept) + 2))
-    return Contours(corners, bounds, first_rings, components.values[kept])
+    del numbers, starts
+    corners = np.empty((len(places), 2), np.int32)
+    np.divmod(places, width, out=(corners[:, 1], corners[:, 0]))
+    corners -= 1
+    first_rings = np.searchsorted(owners, np.arange(1, len(values) + 2))
+    return Contours(corners, bounds, first_rings, values)
 
 
 @kernel

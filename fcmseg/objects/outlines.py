@@ -41,7 +41,8 @@ def contours_in(grid: Grid, labels: Array, region: Region, transposed: bool = Fa
     """Those of the label map of a region, in the whole image's pixels."""
     plane, corner = grid.frame(labels), [cut.start for cut in grid.of_axes(region)]
     contours = find_contours(plane.T if transposed else plane)
-    return replace(contours, corners=contours.corners + (corner if transposed else corner[::-1]))
+    shift = np.array(corner if transposed else corner[::-1], np.int32)
+    return replace(contours, corners=contours.corners + shift)
 
 
 def whole_contours(assignment: Assignment) -> Contours:
