@@ -13,6 +13,7 @@ from benchmarks.tools import simulate_head
 TITLE = "The speed of whole heads"
 
 _SAMSEG_SECONDS, _SAMSEG_MB = 344.0, 5981
+_MOST_MB = 1024 + 300  # The default budget, and Python itself.
 
 
 def measure(bench: Bench) -> Iterator[Row]:
@@ -40,5 +41,11 @@ def measure(bench: Bench) -> Iterator[Row]:
     fine = np.asarray(scan.dataobj).repeat(2, 0).repeat(2, 1).repeat(2, 2)
     path = bench.scratch / "fine.nii"
     nibabel.save(nibabel.Nifti1Image(fine, scan.affine @ np.diag([0.5, 0.5, 0.5, 1])), path)
-    cost = bench.fcmseg(path, "--threads", 2, repeats=1)
-    yield Row("A 0.5 mm head of 512³ voxels", f"{duration(cost.seconds)}, {cost.megabytes:.0f} MB")
+    for case, *more in (
+        ("A 0.5 mm head of 512³ voxels",),
+        ("With every map", "--save", "all"),
+        ("With a 1 mm channel", "--channel", bench.scratch / "head.nii.gz"),
+    ):
+        cost = bench.fcmseg(path, "--threads", 2, *more, repeats=1)
+        figures = f"{duration(cost.seconds)}, {cost.megabytes:.0f} MB"
+        yield Row(case, figures, "", "", f"≤ {_MOST_MB} MB", cost.megabytes <= _MOST_MB)

@@ -112,20 +112,14 @@ def _fit(first: _FirstChannel, location: Location, cleaning: Cleaning) -> Brain:
     is_loose = location.is_stripped and holds_skull(
         rough, scan, priors.rough_means(scan.samples[:, 0], scan.homogeneity)
     )
-    registration, intracranial, information = find_intracranial(
-        rough, scan, None if is_loose else location.near > shown
-    )
+    some = rough.lattice(PARAMETERS.fine_mm)
+    blank = None if is_loose else location.near[some] > shown[some]
+    registration, intracranial, information = find_intracranial(rough, scan, blank)
     priors, weights = _tissue_priors(registration, registration.atlas.fine, grid)
     weights = scan.homogeneity * intracranial[grid.points] * (weights > 0.5)
     signals = estimate_signals(scan.samples[:, 0], weights, priors)
-    brain = Brain(
-        crop,
-        [first.values],
-        replace(scan, homogeneity=weights),
-        signals,
-        registration,
-        intracranial,
-    )
+    scan = replace(scan, homogeneity=weights)
+    brain = Brain(crop, [first.values], scan, signals, registration, intracranial)
 
     quality = checks.check_fit(scene.image, brain, information)
     notes = checks.orientation_notes(scene.image, registration)
@@ -137,7 +131,7 @@ def _fit(first: _FirstChannel, location: Location, cleaning: Cleaning) -> Brain:
             notes.append("it does not cover the whole intracranial volume: volumes may be low")
     mask = None if first.masked is None else crop.take(first.masked)
     brain = replace(brain, notes=notes, quality=quality)
-    return _with_outline(brain, mask, is_loose if location.is_stripped else None)
+    return _with_outline(brain, mask, has_skull=is_loose or not location.is_stripped)
 
 
 def _shown(first: _FirstChannel, location: Location, values: Array) -> Mask:
@@ -163,20 +157,15 @@ def _tissue_priors(
     return TissuePriors(priors[:3], priors[3]), priors[:3].sum(axis=0) * (priors[4] > 0.5)
 
 
-def _with_outline(brain: Brain, mask: Mask | None, is_loose: bool | None) -> Brain:
-    """Choose the voxels that get a label. A mask or stripping stands unless it holds the skull.
-
-    `is_loose` says whether stripping has left skull, and is None for a head.
-    """
-    assert brain.signals and brain.intracranial is not None
+def _with_outline(brain: Brain, mask: Mask | None, has_skull: bool) -> Brain:
+    """Choose the voxels that get a label. A mask or stripping stands unless it holds the skull."""
+    assert brain.intracranial is not None
     scan, intracranial, points = brain.scan, brain.intracranial, brain.scan.region.grid.points
     given = scan.region.inside if mask is None else scan.region.inside & mask
     if (size := np.count_nonzero(given[points])) < LIMITS.mask_samples:
         raise MaskNeededError("the `mask` holds next to none of the brain")
-    if is_loose is None:
-        extra = np.count_nonzero(given[points] > intracranial[points])
-        is_loose = mask is None or bool(extra > PARAMETERS.most_extra * size)
-    if not is_loose:
+    extra = np.count_nonzero(given[points] > intracranial[points])
+    if not has_skull or (mask is not None and extra <= PARAMETERS.most_extra * size):
         return replace(brain, scan=scan.within(given))
     intracranial = intracranial if mask is None else intracranial & given
     notes = brain.notes + [_TRIMMED] * (mask is not None)

@@ -114,14 +114,11 @@ def _channel(
     if coverage < PARAMETERS.least_channel_coverage:
         return _placeholder(brain.scan)
 
-    shares, is_sampled = (
-        _at_samples(fractions, region),
-        covered[region.grid.points],
-    )
+    shares, is_sampled = _at_samples(fractions, region), covered[region.grid.points]
     priors = TissuePriors(shares, np.square(shares[CSF]))
     own = replace(region, inside=covered, weights=region.weights * is_sampled)
     stored = values[region.inside]
-    del shown
+    del shown  # A fine scan peaks here.
     clean = cleaning.apply([values], [background], own, priors, scratch=values[None])
     del moved, values
     samples, weights = clean.samples[:, 0], clean.homogeneity * (brain.scan.homogeneity > 0)

@@ -53,7 +53,6 @@ class Parameters:
     independent_points: int = 400  # Neighbors' errors are correlated, so all count as this many.
     hopeless_gap: float = 0.12  # A hypothesis that scores this much lower is dropped, for speed,
     widening_patience: float = 0.03  # and so are still wider ventricles.
-    stripped_penalty: float = 0.03  # Score. A stripped atlas takes a loose mask's bone for CSF.
     large_scales: tuple[float, float] = (0.85, 0.9)  # Heads this much larger than most adults'
     large_penalties: tuple[float, float] = (0.05, 0)  # lose this score: the skull is on the scalp.
     bone_penalty: float = 0.2  # Score, if all bone were bright. It is dark in any contrast.

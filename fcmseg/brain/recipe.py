@@ -27,8 +27,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from fcmseg.base.blas import one_blas_thread
 from fcmseg.base.errors import InputError, OptionError
 from fcmseg.base.image import Array, Scene
@@ -99,13 +97,11 @@ def segment_brain(scene: Scene, options: Options, stored: ImageModel | None) -> 
     own = own if brain.signals else replace(own, signals=None)
     fractions = classes.soft if model.method == "pve" else None
     quality = quality_of(own, scene.image.unit, options.contrast, classes.lesions)
-    read = partial(_read, rows, brain.scan.rows)
+    (channels, count), read = brain.scan.rows.shape, partial(_read, rows, brain.scan.rows)
     return Assignment(
         image=scene.image,
         layout=rows.layout,
-        points=RowPoints(
-            rows.layout.rows, len(brain.scan.rows), np.dtype(np.float32), read, None, model.c
-        ),
+        points=RowPoints(count, channels, brain.scan.rows.dtype, read, clusters=model.c),
         model=model,
         centers=brain.scan.stored(model.centers),
         margin=options.margin,

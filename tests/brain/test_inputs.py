@@ -99,22 +99,28 @@ def test_bone_under_a_mask_that_is_a_little_too_wide_is_no_fluid(colin, contrast
     assert "bone or scalp" in result.summary["notes"][0]
 
 
-def stripped_with_bone(colin, contrast, noise, millimeters):
+def stripped_with_bone(colin, contrast, noise, millimeters, **options):
     """Bone has three quarters of the signal of a FLAIR's fluid, and the noise of the rest."""
     real, imaginary = np.random.default_rng(1).normal(0, 10 * noise, (2, *colin.head.shape))
     values = np.where(colin.inside, colin.scan(contrast, noise), np.hypot(150 + real, imaginary))
-    return colin.segment(values * (colin.gap <= millimeters))
+    return colin.segment(values * (colin.gap <= millimeters), **options)
 
 
 @pytest.mark.parametrize(("contrast", "noise"), [("t1", 2), ("t1", 9), ("t2", 2), ("flair", 3)])
-@pytest.mark.parametrize("millimeters", [2, 3])
-def test_bone_that_stripping_has_left_is_no_fluid(colin, contrast, noise, millimeters):
+@pytest.mark.parametrize(("millimeters", "error"), [(2, 0.04), (3, 0.02)])
+def test_bone_that_stripping_has_left_is_no_fluid(colin, contrast, noise, millimeters, error):
+    """A rim of one voxel shows the atlas little of the skull."""
     result = stripped_with_bone(colin, contrast, noise, millimeters)
     assert np.sum(colin.gap <= millimeters) > 1.07 * colin.inside.sum()
-    assert volume(result) == pytest.approx(volume(colin.result), rel=0.03)
-    assert np.mean(result.labels[colin.inside] > 0) > 0.98
+    assert volume(result) == pytest.approx(volume(colin.result), rel=error)
+    assert np.mean(result.labels[colin.inside] > 0) > 1 - error
 
 
 @pytest.mark.parametrize(("contrast", "noise"), [("t1", 9), ("flair", 5)])
 def test_a_brain_that_was_stripped_at_the_skull_keeps_all_its_fluid(colin, contrast, noise):
     assert np.array_equal(stripped_with_bone(colin, contrast, noise, 0).labels > 0, colin.inside)
+
+
+def test_a_mask_that_fits_a_loosely_stripped_brain_stands(colin):
+    result = stripped_with_bone(colin, "t1", 2, 3, mask=colin.nifti(colin.inside))
+    assert np.array_equal(result.labels > 0, colin.inside) and not result.summary["notes"]

@@ -112,7 +112,7 @@ def search_affines(scan: BinnedScan, foreground: Mask) -> Iterator[list[Hypothes
         kinds = [kind for kind in kinds if kind.score > max(map(_SCORE, kinds)) - p.hopeless_gap]
     count = 1 + sizing.share * len(starts)
     kinds = [improved(_with_other_sizes(kind.best(count)), sizing) for kind in kinds]
-    for usual in sorted(kinds, key=lambda kind: p.stripped_penalty * kind.is_stripped - kind.score):
+    for usual in sorted(kinds, key=_SCORE, reverse=True):
         best = usual
         for widening in p.widenings_mm:
             wider = improved(replace(usual.best(1), widening=widening), sizing)

@@ -23,9 +23,8 @@ def resampled(
     region, scale = brain.scan.region, brain.registration.warp.scale
     # Both scans get axes in mm: the box's, and the channel's own in the order of its memory.
     spacing, steps = np.array(region.spacing), np.array(image.spacing or (1.0,) * 3)[::-1]
-    fixed = Volume(region.packing.unpack(brain.scan.rows[0]), spacing, np.zeros(3)).coarser(
-        FINEST_MM / scale
-    )
+    size = FINEST_MM / scale
+    fixed = Volume(region.packing.unpack(brain.scan.rows[0]), spacing, np.zeros(3)).coarser(size)
     moving = Volume(scan.T, steps, np.zeros(3))
     fixed_to_world = first.to_world @ brain.crop.to_voxels() @ np.diag([*1 / spacing, 1])
     moving_to_world = image.to_world[:, [2, 1, 0, 3]] @ np.diag([*1 / steps, 1])
@@ -33,7 +32,7 @@ def resampled(
 
     points = (np.array(region.grid.points) * spacing[:, None])[:, region.weights > 0]
     starts = [stated, _by_the_atlas(brain, moving, background, stated, points.mean(axis=1))]
-    matrix, information = register(fixed, moving.coarser(FINEST_MM / scale), points, starts, scale)
+    matrix, information = register(fixed, moving.coarser(size), points, starts, scale)
     if information < PARAMETERS.least_channel_information:
         return None
     shifts = np.linalg.norm((matrix - stated)[:3, :3] @ points + (matrix - stated)[:3, 3:], axis=0)

@@ -45,23 +45,22 @@ class Volume:
         """Interpolate on a grid, which the 4×4 matrix takes to mm. Only blocks are made float32."""
         out = np.empty(shape, np.float32)
         to_voxels = (matrix[:3] - np.outer(self.start, [0, 0, 0, 1])) / self.spacing[:, None]
+        *columns, origin = to_voxels.T.astype(np.float32)
+        last = np.subtract(self.values.shape, 1)
 
         def fill(block: tuple[slice, ...]) -> None:
             x, y, z = (
-                np.outer(to_voxels[:, axis], np.arange(side.start, side.stop)).astype(np.float32)
-                for axis, side in enumerate(block)
+                np.outer(column, np.arange(side.start, side.stop, dtype=np.float32))
+                for column, side in zip(columns, block, strict=True)
             )
-            origin = to_voxels[:, 3].astype(np.float32)
-            low, high = (origin + sum(end(one, 1) for one in (x, y, z)) for end in (np.min, np.max))
-            low, high = np.clip([np.floor(low), np.ceil(high) + 1], 0, self.values.shape).astype(
-                int
-            )
-            low = np.minimum(low, np.subtract(self.values.shape, 1))
-            part = self.values[tuple(map(slice, low, np.maximum(high, low + 1)))]
-            z += (origin - low.astype(np.float32))[:, None]
+            z += origin[:, None]
+            low = np.floor(x.min(1) + y.min(1) + z.min(1)).clip(0, last).astype(int)
+            high = np.ceil(x.max(1) + y.max(1) + z.max(1)).clip(0, last).astype(int)
+            part = np.array(self.values[tuple(map(slice, low, high + 1))], np.float32, order="C")
+            z -= low[:, None]
             voxels = (x[:, :, None, None] + y[:, None, :, None] + z[:, None, None]).reshape(3, -1)
             values = np.empty(voxels.shape[1], np.float32)
-            _interpolate(np.array(part, np.float32, order="C"), voxels, values)
+            _interpolate(part, voxels, values)
             out[block] = values.reshape(out[block].shape)
 
         map_blocks(fill, itertools.product(*(blocks(size, _BLOCK_SIDE) for size in shape)))

@@ -40,7 +40,7 @@ def find_intracranial(
     scan
         The denoised and bias-corrected scan.
     blank
-        The voxels around its region that stripping has removed, if they show where the skull is.
+        On the fine warp's lattice, what stripping has removed, if that shows where the skull is.
 
     Returns
     -------
@@ -53,9 +53,9 @@ def find_intracranial(
     """
     p, level, region = PARAMETERS, registration.atlas.fine, scan.region
     bins = _binned(scan)
-    small, some = _subsampled(registration, bins), registration.lattice(p.fine_mm)
+    small = _subsampled(registration, bins)
     if blank is not None:
-        small.bins[blank[some]] = BLANK
+        small.bins[blank] = BLANK
     warp = fit_warp(registration.warp, level, FINE_GROUPS, small, p.fine_warp)
     registration, counts = replace(registration, warp=warp), warp.histogram(level, small)
     table, inside = _margin_table(level, counts), region.inside.copy()
