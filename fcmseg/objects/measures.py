@@ -14,13 +14,14 @@ def shape_columns(objects: Runs, spacing: Array) -> Table:
     """The measures of `skimage.measure.regionprops`, in the unit of the spacing."""
     is_flat, lengths = len(spacing) == 2, objects.axis_lengths(spacing)
     minor, major = lengths[:, 0], lengths[:, -1]
+    aspect = np.divide(minor, major, out=np.ones(len(major)), where=major > 0)  # A pixel is round.
     table = {
         "pixels" if is_flat else "voxels": objects.sizes.astype(int),
         "area" if is_flat else "volume": objects.sizes * spacing.prod(),
         "diameter": 2 * objects.radii(spacing),
         "major_axis": major,
         "minor_axis": minor,
-        "eccentricity": np.sqrt(1 - np.square(minor / major).clip(max=1)),
+        "eccentricity": np.sqrt(1 - np.square(aspect).clip(max=1)),
     }
     if is_flat:
         bounds = np.append(objects.first_runs, len(objects.lengths))

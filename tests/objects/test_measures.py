@@ -12,6 +12,7 @@ def test_shapes_are_measured_as_in_scikit_image():
     labels = label(field > 0.03, connectivity=1)
     names = {"area": "area", "perimeter": "perimeter_crofton", "solidity": "solidity"}
     names |= {"major_axis": "axis_major_length", "diameter": "equivalent_diameter_area"}
+    names |= {"eccentricity": "eccentricity"}
     expected = regionprops_table(labels, properties=names.values())
     table = shape_columns(Runs.of_labels(labels, labels.max()), np.ones(2))
     for ours, theirs in names.items():
