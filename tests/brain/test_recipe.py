@@ -263,6 +263,11 @@ def test_a_head_that_wraps_around_its_volume_is_refused(colin):
         colin.segment(np.roll(colin.head, (45, 54), (0, 1)))
 
 
+def test_a_map_of_white_matter_is_no_scan(colin):
+    with pytest.raises(InputError, match="next to no signal"):
+        colin.segment(colin.fractions[..., 2])
+
+
 def test_smooth_noise_that_fills_its_volume_is_refused(colin):
     blobs = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=colin.head.shape), 3)
     with pytest.raises(InputError, match="no human brain"):

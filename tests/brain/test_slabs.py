@@ -24,11 +24,13 @@ def test_slabs_change_no_map(colin, scans, monkeypatch):
         result = colin.segment(scans[0].dataobj, scans[0].affine, channels=[scans[1]])
         return result.soft, result.lesions, result.thickness, result.mni_gm, result.parcels
 
-    whole = maps()
+    *whole, parcels = maps()
     monkeypatch.setattr(masked, "_SLAB", 400_000)
+    *by_slabs, parcels_by_slabs = maps()
     assert whole[1].sum() > 200
-    for ours, expected in zip(maps(), whole, strict=True):
-        assert np.abs(ours - 1.0 * expected).sum() < 0.005 * expected.sum()
+    for ours, expected in zip(by_slabs, whole, strict=True):
+        assert np.abs(ours - expected).sum() < 0.005 * expected.sum()
+    assert np.mean((parcels_by_slabs != parcels)[parcels > 1000]) < 0.01
 
 
 def test_a_result_holds_little_more_than_the_voxels_of_its_brain(colin):
