@@ -63,6 +63,7 @@ def prepare_with_atlas(scene: Scene, cleaning: Cleaning) -> Brain:
             whole = filled_part(replace(scene, mask=None), values) | filled
             brain = _best_fit(replace(first, filled=whole), cleaning)
     brain = brain or _best_fit(first, cleaning)
+    checks.check_not_windowed_ct(values, brain)
     if scene.channels or scene.image.channels > 1:
         from fcmseg.brain.channels import with_channels
 

@@ -140,6 +140,8 @@ class Limits:
     folding: float = 0.4  # Brains reach 0.54, and phantoms of nested shells 0.33.
     in_view_ml: float = 260  # A sixth of an adult's brain.
     wm_over_gm: float = 3.5  # An MP2RAGE has 2.
+    gm_over_wm: float = 1.7  # A T2 has 1.3. Beyond this, a scan is a CT if it also has
+    saturated: float = 0.1  # this share of the head at its highest value.
     scales: tuple[float, float] = (0.7, 2.2)  # From the largest head to a preterm infant's.
     gm_wm_contrast: float = 0.05  # A bias field errs by as much. Poor scans have 0.11.
     cut_area: float = 0.09  # Of volume^(2/3): 12 cm² in an adult, which is more than the canal.

@@ -71,13 +71,16 @@ def test_an_sform_that_is_scaled_against_the_qform_changes_no_volume(colin, fact
     assert volume(result) == pytest.approx(volume(colin.result))
 
 
-@pytest.mark.parametrize("offset", [0, 1024])
-def test_a_ct_scan_is_refused_by_name(colin, offset):
+@pytest.mark.parametrize(
+    ("offset", "window"),
+    [(0, (-2000, 4000)), (1024, (-2000, 4000)), (0, (0, 80)), (20, (-20, 120))],
+)
+def test_a_ct_scan_is_refused_by_name(colin, offset, window):
     layers = [colin.inside, colin.gap < 7, colin.head > 10]
     values = np.select(layers, [colin.fractions @ (8, 38, 29), 1100, 20], -1000)
     values += np.random.default_rng(0).normal(0, 4, values.shape)
     with pytest.raises(InputError, match="CT scan"):
-        colin.segment(values + offset)
+        colin.segment(values.clip(*window) + offset)
 
 
 @pytest.mark.parametrize("signals", [(35, 100, 103), (250, 102, 100)], ids=["t1", "t2"])

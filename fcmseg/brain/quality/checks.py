@@ -36,10 +36,23 @@ def check_not_ct(scan: Array) -> None:
         and is_soft.sum() > len(body) / 2 > 0
         and is_bone.mean() > 0.05
     ):
-        raise InputError(
-            "it is a CT scan (its values are Hounsfield units, and bone is bright), and the brain "
-            'preset is for MRI: use `preset="plain"` for unnamed classes'
-        )
+        raise _ct("its values are Hounsfield units, and bone is bright")
+
+
+def check_not_windowed_ct(scan: Array, brain: Brain) -> None:
+    """Refuse a CT that was cut to a display window: the atlas takes its white skull for cortex."""
+    assert brain.signals
+    if brain.signals.means[GM, 0] > LIMITS.gm_over_wm * brain.signals.means[WM, 0]:
+        values = scan[::3, ::3, ::3]
+        if np.mean(values[values > np.nanmin(values)] == np.nanmax(values)) > LIMITS.saturated:
+            raise _ct("its skull is as bright as its values go")
+
+
+def _ct(sign: str) -> InputError:
+    return InputError(
+        f"it is a CT scan ({sign}), and the brain preset is for MRI: use "
+        '`preset="plain"` for unnamed classes'
+    )
 
 
 def check_depth(inside: Mask, spacing: Sequence[float]) -> None:
