@@ -82,12 +82,12 @@ class _BrainCosts:
 
     scan: int = 1  # Its mask, and as much again to apply the user's.
     box: int = 7  # For each voxel of the box around a brain: its signal, tissues and rows,
-    slab: int = 7  # and working memory, up to the voxels of one slab.
+    slab: int = 9  # and working memory, up to the voxels of one slab.
     priors: int = 16  # The same, for the user's.
     channel: int = 2  # The same, for each further channel,
     resampling: int = 2  # and while one is added,
     registering: int = 85 * _MEGABYTE  # which also takes this.
-    structures: int = 65 * _MEGABYTE  # Their atlas and its warp.
+    structures: int = 55 * _MEGABYTE  # Their atlas and its warp.
     template: int = 22 * _MEGABYTE  # The same, for morphometry,
     morphometry: float = 4.5  # which keeps the cortex and the parcels for each voxel of the box.
     box_mm3: float = 6e6  # The box around a large brain, with its margin.
