@@ -14,6 +14,7 @@ from pathlib import Path
 from statistics import mode
 from typing import Any, NamedTuple
 
+import chardet
 import polars as pl
 from python_calamine import CalamineWorkbook
 
@@ -74,14 +75,9 @@ def _sheet(content: bytes) -> pl.DataFrame:
 
 
 def _as_utf8(content: bytes) -> bytes:
-    encoding = None
-    if not content.isascii() or b"\0" in content:  # chardet takes 60 ms to load its models.
-        import chardet
-
-        guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
-        encoding = guess["encoding"]
-    text = content.decode(encoding or "utf-8")
-    if encoding == "Windows-1252":
+    guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+    text = content.decode(guess["encoding"] or "utf-8")
+    if guess["encoding"] == "Windows-1252":
         remark("its text was read as Windows-1252: if names look wrong, save it as UTF-8", 1)
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a").encode()
 
