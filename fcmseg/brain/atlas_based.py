@@ -53,6 +53,7 @@ def prepare_with_atlas(scene: Scene, cleaning: Cleaning) -> Brain:
     """
     values = without_overflow(scene.image.data[..., 0])
     checks.check_not_ct(values)
+    checks.check_not_probabilities(values)
     filled = filled_part(scene, values)
     first = _FirstChannel(scene, values, background_of(values), filled, None)
     brain = None

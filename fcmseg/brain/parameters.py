@@ -139,6 +139,7 @@ class Limits:
     strain: float = 0.39  # Huge ventricles need 0.37, and misfits 0.44 or more.
     folding: float = 0.4  # Brains reach 0.54, and phantoms of nested shells 0.33.
     in_view_ml: float = 260  # A sixth of an adult's brain.
+    map_ends: float = 0.1  # Within a tissue's map, more is 0, and more is above one half.
     wm_over_gm: float = 3.5  # An MP2RAGE has 2.
     gm_over_wm: float = 1.7  # A T2 has 1.3. Beyond this, a scan is a CT if it also has
     saturated: float = 0.1  # this share of the head at its highest value.

@@ -263,9 +263,24 @@ def test_a_head_that_wraps_around_its_volume_is_refused(colin):
         colin.segment(np.roll(colin.head, (45, 54), (0, 1)))
 
 
-def test_a_map_of_white_matter_is_no_scan(colin):
+@pytest.mark.parametrize("tissue", range(3), ids=["csf", "gm", "wm"])
+def test_a_map_of_one_tissue_is_no_scan(colin, tissue):
+    with pytest.raises(InputError, match="map of one tissue"):
+        colin.segment(colin.fractions[..., tissue])
+
+
+def test_a_map_of_white_matter_in_percent_is_no_scan(colin):
     with pytest.raises(InputError, match="next to no signal"):
-        colin.segment(colin.fractions[..., 2])
+        colin.segment(100 * colin.fractions[..., 2])
+
+
+@pytest.mark.parametrize("contrast", ["t1", "t2", "flair"])
+@pytest.mark.parametrize("top", [0.9, 1], ids=["clipped", "whole"])
+def test_a_scan_from_0_to_1_with_zeroed_air_and_bone_is_no_map(colin, contrast, top):
+    values = colin.scan(contrast)
+    values = np.where(colin.inside | (colin.gap > 6) & (colin.head > 30), values, 0)
+    values = (values / np.quantile(values[values > 0], top)).clip(0, 1)
+    assert colin.dice(colin.segment(values)) > 0.75
 
 
 def test_smooth_noise_that_fills_its_volume_is_refused(colin):

@@ -55,6 +55,26 @@ def _ct(sign: str) -> InputError:
     )
 
 
+def check_not_probabilities(scan: Array) -> None:
+    """Refuse a map of one tissue, whose zeros the fit would take for the outside of a brain."""
+    values = scan[::3, ::3, ::3]
+    if not (values.min() >= 0 and abs(float(values.max()) - 1) < 0.01):
+        return
+    is_enclosed = np.ones(values.shape, bool)
+    for axis in range(values.ndim):
+        likely_so_far = (values > 0.5).cumsum(axis)
+        is_enclosed &= (likely_so_far > 0) & (likely_so_far < likely_so_far.take([-1], axis))
+    within = values[is_enclosed]
+    absent, likely, mixed = map(
+        np.count_nonzero, (within < 0.02, within > 0.5, np.abs(within - 0.5) < 0.4)
+    )
+    if min(absent, likely) > LIMITS.map_ends * len(within) and mixed < len(within) / 2:
+        raise InputError(
+            "it is a map of one tissue's probability, and no scan: give the scan that it was made "
+            'from, or use `preset="plain"` for unnamed classes'
+        )
+
+
 def check_depth(inside: Mask, spacing: Sequence[float]) -> None:
     planes = [
         np.count_nonzero(inside.any(axis=tuple(set(range(inside.ndim)) - {axis})))
