@@ -17,7 +17,9 @@ TITLE = "Many classes"
 def measure(bench: Bench) -> Iterator[Row]:
     def warm(checkout: Path | str) -> Cost:
         cost(bench, checkout, [picture(bench, (1536, 2304)), "--c", 256], cold=True)  # Compiles.
-        return cost(bench, checkout, [picture(bench, (3872, 5160)), "--c", 256], cold=False)
+        job = [picture(bench, (3872, 5160)), "--c", 256]
+        runs = [cost(bench, checkout, job, cold=False) for _ in range(3)]
+        return min(runs, key=lambda run: run.seconds)
 
     ours = warm(HERE)
     yield Row("20 MP, 256 classes", duration(ours.seconds), "", f"{ours.megabytes:.0f} MB")
