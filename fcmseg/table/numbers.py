@@ -6,7 +6,8 @@ from fcmseg.base.errors import InputError
 from fcmseg.base.image import Array
 
 _MISSING = r"(?i)^(n\.?/?a\.?|<na>|-?nan|[-+]?inf(inity)?|null|none|nil|missing|[-–—?.]+|#\S+|\\n)$"
-_FORM = r"^[-+]?(([1-9]\d?\d?([{1}]\d\d\d)+|\d+)([{0}]\d*)?|[{0}]\d+)([eE][-+]?\d+)?$"
+# In ASCII digits, the only ones that Polars casts.
+_FORM = r"(?-u)^[-+]?(([1-9]\d?\d?([{1}]\d\d\d)+|\d+)([{0}]\d*)?|[{0}]\d+)([eE][-+]?\d+)?$"
 _FORMS = {".": _FORM.format(".", ","), ",": _FORM.format(",", ".")}  # By decimal mark.
 
 
@@ -38,9 +39,10 @@ def respelled(rows: pl.DataFrame, marks: list[str | None], separator: str) -> pl
 
 def _bare(cell: pl.Expr) -> pl.Expr:
     """Without currency, percent and spaces between thousands. Accountants write (5) or 5-."""
-    text = cell.str.normalize("NFKC").str.replace_all(r"^'|\s*[\p{Sc}%]\s*", "")
+    formatted = pl.when(~cell.str.contains(_FORMS["."])).then(cell)  # The rest is slow, and rare.
+    text = formatted.str.normalize("NFKC").str.replace_all(r"^'|\s*[\p{Sc}%]\s*", "")
     text = text.str.replace_all(r"\b[\s'\u2019](\d\d\d)\b", "$1")
-    return text.str.replace(r"^\((.*)\)$|^[−\p{Pd}]\s?(.*)|(.*)-$", "-$1$2$3")
+    return text.str.replace(r"^\((.*)\)$|^[−\p{Pd}]\s?(.*)|(.*)-$", "-$1$2$3").fill_null(cell)
 
 
 def _check_unambiguous(column: pl.Series, separator: str) -> None:
