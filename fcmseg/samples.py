@@ -36,6 +36,7 @@ def write_samples(folder: Path) -> None:
 
     rows = rng.normal(size=(20_000, 64)) + 9 * np.eye(64)[rng.integers(0, 16, 20_000)]
     np.save(folder / "wide.npy", rows.astype(np.float32))
+    np.savetxt(folder / "wide.csv", rows[:300], "%.3f", ",")
     np.savetxt(folder / "table.csv", rows[:300, :4], "%.3f", ",", header="a,b,c,d", comments="")
 
     head, affine = _average_head()

@@ -34,7 +34,12 @@ _JOBS = {
         "quantize photo.jpg transparent.png animation.gif --dither --compact",
         "palette photo.png",
     ),
-    "tables": ("cluster table.csv", "cluster wide.npy --c 16", "cluster wide.npy --c 16 --m 1"),
+    "tables": (
+        "cluster table.csv",
+        "cluster wide.csv --c 16",
+        "cluster wide.npy --c 16",
+        "cluster wide.npy --c 16 --m 1",
+    ),
 }
 
 
