@@ -3,11 +3,10 @@
 A pass is timed as under "One pass", on uniform random points. At m=1 that includes what the bounds
 save, which is little on such points. The wide set is `make_cases.embeddings()`: 100,000 unit
 vectors of 384 values, fitted with c=100. Its error is the mean squared distance to the nearest
-center. `KMeans` and faiss run with their defaults, once. Release 0.1.0 reached an objective of
+center. `KMeans` and faiss run with their defaults. Release 0.1.0 reached an objective of
 68,788.8 there, at m=1.0625.
 """
 
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -18,7 +17,7 @@ from sklearn.cluster import KMeans
 
 import fcmseg
 from benchmarks.clustering.kernel import lloyd, ours
-from benchmarks.harness import Bench, Row, floor_row, speed_row
+from benchmarks.harness import Bench, Row, best_time, floor_row, speed_row
 from benchmarks.tools.make_cases import embeddings
 
 TITLE = "Wide data"
@@ -42,9 +41,10 @@ def passes() -> Iterator[Row]:
         )
 
 
-def timed(fit: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return fit(), time.perf_counter() - start
+def timed(fit: Callable[[], Any], repeats: int = 5) -> tuple[Any, float]:
+    results = []
+    seconds = best_time(lambda: results.append(fit()), repeats)
+    return results[0], seconds
 
 
 def error_row(case: str, own: float, peer: str, theirs: float, most: float) -> Row:
@@ -57,12 +57,11 @@ def whole_fits(X: np.ndarray) -> Iterator[Row]:
     def error(centers: np.ndarray) -> float:
         return fcmseg.cluster(X, init=centers, m=1, max_iter=0).objective / len(X)
 
-    fcmseg.cluster(X[:10_000], C, m=1, tol=QUICK_TOL)  # Loads the kernels.
     fit = partial(fcmseg.cluster, X, C)
     fuzzy, fuzzy_time = timed(fit)
     hard, hard_time = timed(partial(fit, m=1))
     quick, quick_time = timed(partial(fit, m=1, tol=QUICK_TOL))
-    theirs, their_time = timed(partial(KMeans(C, random_state=0).fit, X))
+    theirs, their_time = timed(partial(KMeans(C, random_state=0).fit, X), 2)
     index = faiss.Kmeans(X.shape[1], C)
     _, faiss_time = timed(partial(index.train, X))
 
