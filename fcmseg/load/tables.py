@@ -24,7 +24,7 @@ SEPARATORS = "\t;|,"  # The comma comes last: it also stands within text and num
 DECOMPRESS = {".gz": gzip.decompress, ".bz2": bz2.decompress, ".xz": lzma.decompress}
 HEAD = 200  # Rows that show the layout.
 # Tables hold too little prose to tell one code page from another.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 if hasattr(signal, "siginterrupt"):  # Under Polars' handler, Ctrl-C would wait for a batch's job.
     signal.siginterrupt(signal.SIGINT, True)

@@ -192,3 +192,7 @@ def test_one_column_with_spaced_thousands_is_not_two(read):
 def test_a_code_page_is_named_since_it_may_be_the_wrong_one(read):
     assert "Windows-1252" in read(PLAIN.replace("Café", "Иванов").encode("cp1251")).notes[0]
     assert not read(PLAIN).notes
+
+
+def test_ascii_has_no_code_page_to_name(read):
+    assert not read(PLAIN.replace("Café", "Cafe")).notes
